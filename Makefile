@@ -3,7 +3,8 @@
 # make test-all    adds the exhaustive tests, and installs Chromium for those of the report
 # make test-triton runs the Triton tests on the oldest Triton that is supported, or on TRITON=3.7
 # make gpu-wheels  downloads what `make gpu` needs, on a machine with a network
-# make gpu         runs the benchmark and the Triton tests on a GPU, with the system's torch and no network
+# make gpu         runs gpu-smoke, gpu-rows, gpu-products and gpu-tests, each of which also runs alone,
+#                  with the system's torch and no network
 
 PYTHON ?= python3
 JOBS ?= 2
@@ -16,16 +17,23 @@ TRITON ?= 3.6
 # The tests start Python many times, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-GPU_JOBS ?= 8
-BENCH_SECONDS ?= 240
-BENCH_OUT ?= build/benchmarks
+GPU_JOBS ?= $(shell nproc)
+GPU_SECONDS ?= 450
+GPU_OUT ?= build/gpu
+GPU_TESTS ?= -m "triton and not exhaustive"
+GPU_STEPS := gpu-smoke gpu-rows gpu-products gpu-tests
 GPU_WHEELS := .gpu-wheels
 GPU_SITE := .gpu-site
 GPU_PLATFORM ?= --python-version 3.12 --implementation cp \
-	--platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64
+	--platform manylinux_2_35_x86_64 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64
 DOWNLOAD := $(PYTHON) -m pip download --quiet --only-binary=:all: $(GPU_PLATFORM) -d $(GPU_WHEELS)
+# JAX gives only references, and would take most of the GPU's memory in every worker. Inductor
+# would start a pool of compilers in each.
+ON_GPU = env -u TRITON_INTERPRET JAX_PLATFORMS=cpu TORCHINDUCTOR_COMPILE_THREADS=1 \
+	PYTHONUNBUFFERED=1 PYTHONPATH="$(CURDIR)/$(GPU_SITE)$${PYTHONPATH:+:$$PYTHONPATH}" \
+	timeout --signal INT --kill-after 20 $(GPU_SECONDS) $(PYTHON)
 
-.PHONY: build lint fresh test test-all test-triton browser gpu-wheels gpu
+.PHONY: build lint fresh test test-all test-triton browser gpu-wheels gpu $(GPU_STEPS)
 
 build: .venv/has-base
 	$(BIN)/nuvecgen build
@@ -78,24 +86,35 @@ $(BIN)/pip:
 	mkdir -p .venv/link
 	ln -sfn ../.. $@
 
-# NumPy, SymPy and mpmath are left out: the copies that came with the system's torch suit it.
+# NumPy, SymPy, mpmath and JAX are left out: the copies that came with the system's torch suit it.
 gpu-wheels:
-	rm -rf $(GPU_WHEELS)
-	$(DOWNLOAD) click jinja2 pyyaml rich expecttest hypothesis pytest pytest-xdist
-	$(DOWNLOAD) --no-deps ml_dtypes "$(LIGER)"
+	rm -rf $(GPU_WHEELS) $(GPU_SITE)
+	$(DOWNLOAD) click jinja2 pyyaml rich expecttest hypothesis jsonschema \
+		pytest pytest-reportlog pytest-xdist
+	$(DOWNLOAD) --no-deps ml_dtypes mlx mlx-cpu "$(LIGER)"
 
 gpu:
-	@$(PYTHON) -c 'import sys, torch, triton; sys.exit(not torch.cuda.is_available())' || \
-		{ echo "make gpu needs a $(PYTHON) with Triton, and a torch that sees a GPU." >&2; exit 1; }
-	rm -rf $(GPU_SITE)
-	mkdir $(GPU_SITE)
-	ln -s .. $(GPU_SITE)/nuvecgen
+	$(MAKE) --keep-going --jobs 1 $(GPU_STEPS)
+
+gpu-smoke: $(GPU_SITE)/nuvecgen
+	$(ON_GPU) benchmarks/smoke.py --jobs $(GPU_JOBS) --out "$(GPU_OUT)"
+
+gpu-rows: $(GPU_SITE)/nuvecgen
+	$(ON_GPU) benchmarks/gpu.py --jobs $(GPU_JOBS) --out "$(GPU_OUT)"
+
+gpu-products: $(GPU_SITE)/nuvecgen
+	$(ON_GPU) benchmarks/products.py --jobs $(GPU_JOBS) --out "$(GPU_OUT)"
+
+gpu-tests: $(GPU_SITE)/nuvecgen
+	$(ON_GPU) -m pytest -q -n $(GPU_JOBS) -p gpu_plugin --continue-on-collection-errors \
+		--report-log "$(GPU_OUT)/tests.jsonl" $(GPU_TESTS)
+
+$(GPU_SITE)/nuvecgen:
+	mkdir -p $(GPU_SITE)
 ifeq ($(wildcard $(GPU_WHEELS)/*.whl),)
 	@echo "No $(GPU_WHEELS) from 'make gpu-wheels' is here, so the system's packages must do." >&2
 else
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --target $(GPU_SITE) $(GPU_WHEELS)/*.whl
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-compile --target $(GPU_SITE) \
+		$(GPU_WHEELS)/*.whl
 endif
-	env -u TRITON_INTERPRET PYTHONPATH="$(CURDIR)/$(GPU_SITE)$${PYTHONPATH:+:$$PYTHONPATH}" \
-		sh -c '$(PYTHON) benchmarks/gpu.py --seconds $(BENCH_SECONDS) --out "$(BENCH_OUT)"; timed=$$?; \
-		$(PYTHON) benchmarks/products.py --out "$(BENCH_OUT)/products" || timed=$$?; \
-		$(PYTHON) -m pytest -n $(GPU_JOBS) -m "triton and not exhaustive" && exit $$timed'
+	ln -s .. $@

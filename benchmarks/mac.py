@@ -128,7 +128,7 @@ def main(arguments: Sequence[str]) -> int:
         race(case, options.rows or max(rows // 4, 1), width)
         for case, rows, width in chosen_shapes(options, MLX_OPS)
     )
-    return report(results, [OURS, "MLX"], title, options.out)
+    return report(results, [OURS, "MLX"], title, options.out / "mac")
 
 
 if __name__ == "__main__":

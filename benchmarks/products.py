@@ -1,24 +1,22 @@
 """Matrix products and attention: timed beside PyTorch on a GPU, or read from compiled code."""
 
 import argparse
-import functools
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 if __name__ == "__main__":
     # Triton reads this when it is imported, and cannot compile afterwards.
     os.environ.pop("TRITON_INTERPRET", None)
 
 import torch
-from cases import Function
-from checking import OUR_TOLERANCE, RIVAL_TOLERANCE, agrees, both_ways, reference
-from product_cases import PRODUCTS, Product
+from checking import both_ways, reference
+from product_cases import PRODUCTS
+from racing import Race, Runner, add_race_options, run_races, title
 from tables import print_header, print_row, versions
-from timings import OURS, WRONG, Result, Timing, report
+from timings import OURS, report
 
 from nuvecgen.codegen.bench.timing import Gpu
 from nuvecgen.codegen.run.triton_cpu import compile_only
@@ -61,32 +59,32 @@ def compiled(name: str, target: str, dtype: torch.dtype = torch.bfloat16) -> lis
     ]
 
 
-def race(name: str, size: int, gpu: Gpu) -> Result:
-    case: Product = PRODUCTS[name]
-    inputs = case.inputs(size, gpu.device)
-    plain = case.unpacked(inputs)
-    if case.is_quantized:
-        seeds, expected = [], [case.eager(*(x.float() for x in plain))]
-    else:
-        seeds, expected = reference(case.eager, plain)
+class ProductRace(Race):
+    @classmethod
+    def at(cls, name: str, size: int) -> "ProductRace":
+        return cls(name, PRODUCTS[name].shapes(size)[0][-2], size)
 
-    def attempt(function: Function, given: list[torch.Tensor], tolerance: float) -> Timing | str:
-        def both() -> list[torch.Tensor]:
-            return both_ways(function, given, seeds) if seeds else [function(*given)]
+    def start(self, device: str) -> tuple[list[torch.Tensor], Callable[[str], Runner | None]]:
+        case = PRODUCTS[self.op]
+        inputs = case.inputs(self.width, device)
+        plain = case.unpacked(inputs)
+        if case.is_quantized:
+            seeds, expected = [], [case.eager(*(x.float() for x in plain))]
+        else:
+            seeds, expected = reference(case.eager, plain)
 
-        if not agrees(both(), expected, tolerance):
-            return WRONG
-        forward = gpu.seconds(functools.partial(function, *given))
-        return Timing(forward, gpu.seconds(both), gpu.peak_bytes(both))
+        def runner(name: str) -> Runner:
+            if name == OURS:
+                function, given = case.ours(), inputs
+            else:
+                function, given = case.rival(plain) if case.rival else case.eager, plain
 
-    timings = {OURS: attempt(case.ours(), inputs, OUR_TOLERANCE)}
-    try:
-        rival = case.rival(plain) if case.rival else case.eager
-        timings[RIVAL] = attempt(rival, plain, RIVAL_TOLERANCE)
-    except Exception as error:  # The rival's limit must not end the run.
-        print(f"{case.rival_name}, {name}: {error}", file=sys.stderr)
-        timings[RIVAL] = type(error).__name__
-    return Result(f"{name} beside {case.rival_name}", inputs[0].shape[-2], size, timings)
+            def both() -> list[torch.Tensor]:
+                return both_ways(function, given, seeds) if seeds else [function(*given)]
+
+            return Runner(lambda: function(*given), both)
+
+        return expected, runner
 
 
 def print_counts(names: Sequence[str], targets: Sequence[str]) -> None:
@@ -113,9 +111,7 @@ def main(arguments: Sequence[str]) -> int:
         "--gpu", nargs="+", choices=TARGETS, help="compile for these, and no timing"
     )
     parser.add_argument("--size", type=int, default=SIZE, help="of the matrices that are timed")
-    parser.add_argument(
-        "--out", type=Path, default=Path("build/benchmarks/products"), metavar="DIR"
-    )
+    add_race_options(parser)
     options = parser.parse_args(arguments)
     if unknown := {*options.names} - {*PRODUCTS}:
         parser.error(f"no benchmark is named {min(unknown)}")
@@ -123,10 +119,12 @@ def main(arguments: Sequence[str]) -> int:
     if options.gpu or not torch.cuda.is_available():
         print_counts(names, options.gpu or ["sm_90"])
         return 0
-    gpu = Gpu()
-    title = f"Timed on {gpu.name}. {versions('torch', 'triton')}."
-    results = (race(name, options.size, gpu) for name in names)
-    return report(results, [OURS, RIVAL], title, options.out)
+    gpu, contenders = Gpu(), [OURS, RIVAL]
+    races = [ProductRace.at(name, options.size) for name in names]
+    rivals = "; ".join(f"{name}: {PRODUCTS[name].rival_name}" for name in names)
+    print(f"{RIVAL} stands for the best that it offers. {rivals}.")
+    results = run_races(races, contenders, gpu, options.jobs)
+    return report(results, contenders, title(gpu), options.out / "products")
 
 
 if __name__ == "__main__":

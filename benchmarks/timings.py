@@ -12,6 +12,10 @@ from tables import print_header, print_row
 OURS = "nuvecgen"
 WRONG = "wrong result"
 
+_LEGEND = (
+    "Microseconds forward / forward plus backward, in brackets the same as a CUDA graph, "
+    "and peak MiB.\n"
+)
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#999999")
 _LABEL, _PLOT, _BAR = 200, 520, 11
 
@@ -23,6 +27,9 @@ class Timing:
     forward: float
     both: float
     peak_bytes: int
+    replayed_forward: float | None = None
+    """As a CUDA graph, if it can be one."""
+    replayed_both: float | None = None
 
 
 @dataclass(frozen=True)
@@ -34,10 +41,10 @@ class Result:
     """By contender. Text says why there is no timing."""
 
 
-def report(results: Iterable[Result], names: Sequence[str], title: str, folder: Path) -> int:
+def report(results: Iterable[Result], names: Sequence[str], title: str, stem: Path) -> int:
     """Returns the exit status. The files are kept current, in case the run is cut short."""
-    folder.mkdir(parents=True, exist_ok=True)
-    print(title, "Microseconds forward / forward plus backward, and peak MiB.\n", sep="\n")
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    print(title, _LEGEND, sep="\n")
     print_header(["Op", "Rows", "Width", *names])
     done = []
     for result in results:
@@ -45,27 +52,31 @@ def report(results: Iterable[Result], names: Sequence[str], title: str, folder: 
         cells = (_cell(result.timings[name]) for name in names)
         print_row([result.op, result.rows, result.width, *cells])
         record = {"title": title, "results": [asdict(result) for result in done]}
-        (folder / "timings.json").write_text(json.dumps(record, indent=2))
-        (folder / "timings.svg").write_text(_plot(done, names, title), encoding="utf-8")
+        stem.with_suffix(".json").write_text(json.dumps(record, indent=2))
+        stem.with_suffix(".svg").write_text(_plot(done, names, title), encoding="utf-8")
     print("\nTheir time over ours, forward plus backward:\n")
-    print_header(["Contender", "Geometric mean", "Least", "Shapes"])
+    print_header(["Contender", "Calls", "Geometric mean", "Least", "Shapes"])
     for name in (name for name in names if name != OURS):
-        if ratios := [ratio for result in done if (ratio := _ratio(result, name))]:
-            mean = statistics.geometric_mean(ratios)
-            print_row([name, f"{mean:.2f}", f"{min(ratios):.2f}", len(ratios)])
-    print(f"\nThe plot is {folder / 'timings.svg'}.")
+        for calls, figure in (("eager", "both"), ("replayed", "replayed_both")):
+            if ratios := [ratio for result in done if (ratio := _ratio(result, name, figure))]:
+                mean = statistics.geometric_mean(ratios)
+                print_row([name, calls, f"{mean:.2f}", f"{min(ratios):.2f}", len(ratios)])
+    print(f"\nThe plot is {stem.with_suffix('.svg')}.")
     return int(any(isinstance(result.timings[OURS], str) for result in done))
 
 
 def _cell(timing: Timing | str) -> str:
     if isinstance(timing, str):
         return timing
-    return f"{timing.forward * 1e6:.0f} / {timing.both * 1e6:.0f}, {timing.peak_bytes / 2**20:.0f}"
+    cell = f"{timing.forward * 1e6:.0f} / {timing.both * 1e6:.0f}"
+    if timing.replayed_forward and timing.replayed_both:
+        cell += f" ({timing.replayed_forward * 1e6:.0f} / {timing.replayed_both * 1e6:.0f})"
+    return f"{cell}, {timing.peak_bytes / 2**20:.0f}"
 
 
-def _ratio(result: Result, name: str) -> float | None:
-    ours, theirs = result.timings[OURS], result.timings[name]
-    return None if isinstance(ours, str) or isinstance(theirs, str) else theirs.both / ours.both
+def _ratio(result: Result, name: str, figure: str) -> float | None:
+    ours, theirs = (getattr(result.timings[own], figure, None) for own in (OURS, name))
+    return ours and theirs and theirs / ours
 
 
 def _plot(results: Sequence[Result], names: Sequence[str], title: str) -> str:

@@ -18,6 +18,9 @@ class FakeGpu(Gpu):
         self.timed += 1
         return self.TICK
 
+    def replay_seconds(self, work):
+        return self.seconds(work) / 2
+
     def peak_bytes(self, work):
         work()
         return 2**20

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -10,10 +11,13 @@ from xml.etree import ElementTree
 
 import gpu
 import pytest
+import smoke
 import torch
 from cases import CASES
 from checking import OUR_TOLERANCE, agrees
 from performance_clock import FakeGpu
+from product_cases import PRODUCTS
+from racing import run_races
 from timings import OURS, WRONG, Timing
 from triton.language.extra import libdevice
 
@@ -43,20 +47,33 @@ def interpretable_liger(monkeypatch):
 @pytest.mark.usefixtures("interpretable_liger")
 @pytest.mark.parametrize("name", CASES)
 def test_every_contender_computes_the_same_op(name, clock):
-    result = gpu.race(CASES[name], 32, 256, clock)
+    result = gpu.RowRace(name, 32, 256).run(list(gpu.CONTENDERS), clock)
     untimed = {name: own for name, own in result.timings.items() if not isinstance(own, Timing)}
     assert untimed == ({} if CASES[name].liger else {"Liger": "none"})
 
 
 @pytest.mark.exhaustive
-def test_a_run_that_is_out_of_time_still_leaves_a_table_and_a_plot(clock, tmp_path, capsys):
-    shapes = ["softmax", "--rows", "2", "--width", "40", "768"]
-    assert gpu.main([*shapes, "--seconds", "0", "--out", str(tmp_path)], clock) == 0
-    printed = capsys.readouterr().out
-    assert "| softmax | 2 | 768 | 10 / 10, 1 |" in printed
-    assert "Shapes not timed: 1." in printed
-    assert len(json.loads((tmp_path / "timings.json").read_text())["results"]) == 1
-    assert len(ElementTree.parse(tmp_path / "timings.svg").findall("{*}rect")) == 4
+def test_a_run_leaves_a_table_and_a_plot(clock, tmp_path, capsys):
+    assert (
+        gpu.main(["softmax", "--rows", "2", "--width", "768", "--out", str(tmp_path)], clock) == 0
+    )
+    assert "| softmax | 2 | 768 | 10 / 10 (5 / 5), 1 |" in capsys.readouterr().out
+    assert len(json.loads((tmp_path / "rows.json").read_text())["results"]) == 1
+    assert len(ElementTree.parse(tmp_path / "rows.svg").findall("{*}rect")) == 4
+
+
+class Faulty(gpu.RowRace):
+    def start(self, device):
+        if self.op == "crashes":
+            os._exit(1)
+        raise MemoryError
+
+
+@pytest.mark.exhaustive
+def test_an_op_that_fails_or_crashes_loses_no_other(clock):
+    races = [Faulty("crashes", 2, 64), Faulty("fails", 2, 64), gpu.RowRace("swiglu", 2, 64)]
+    crashed, failed, timed = (own.timings[OURS] for own in run_races(races, [OURS], clock, 2))
+    assert (crashed, failed, type(timed)) == ("crashed", "MemoryError", Timing)
 
 
 @pytest.mark.triton
@@ -65,7 +82,7 @@ def test_a_wrong_result_is_not_timed_and_fails_the_run(clock, tmp_path, monkeypa
     monkeypatch.setitem(CASES, "swiglu", replace(CASES["swiglu"], eager=CASES["geglu"].eager))
     assert gpu.main(["swiglu", "--rows", "2", "--width", "64", "--out", str(tmp_path)], clock) == 1
     assert clock.timed == 0
-    assert WRONG in (tmp_path / "timings.svg").read_text()
+    assert WRONG in (tmp_path / "rows.svg").read_text()
 
 
 @pytest.mark.parametrize("where", [0, slice(1, None)])
@@ -92,3 +109,9 @@ def test_a_script_that_needs_no_gpu_prints_its_table(arguments, row):
     done = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, timeout=900)
     assert done.returncode == 0, done.stderr
     assert row in done.stdout
+
+
+@pytest.mark.exhaustive
+def test_the_smoke_test_finds_every_op_right(clock, tmp_path):
+    assert smoke.main(["--size", "64", "--out", str(tmp_path)], clock) == 0
+    assert (tmp_path / "smoke.txt").read_text().count(": right") == len(CASES) + len(PRODUCTS)

@@ -63,4 +63,5 @@ def test_packed_weights_are_read_once(compiling):
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_the_benchmark_finds_our_results_right(name):
     mend()
-    assert isinstance(products.race(name, 64, FakeGpu()).timings[OURS], Timing)
+    result = products.ProductRace.at(name, 64).run([OURS], FakeGpu())
+    assert isinstance(result.timings[OURS], Timing)
