@@ -14,6 +14,7 @@ from nuvecgen.codegen.derive.tidy import signed
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.linearity import linear_operands, seeded_part
+from nuvecgen.codegen.graph.masks import somewhere
 from nuvecgen.codegen.graph.node import Names, Node, walk
 from nuvecgen.codegen.graph.products import as_products
 
@@ -118,7 +119,7 @@ def _step(node: Node, operands: list[Guarded | None]) -> Guarded:
         case "scatter":
             return _scatter(only, node)
         case "put":
-            return _put(node, operands[:2])
+            return _put(node, *operands[:2])
         case "recurrence":
             return _scan(only, node)
     return _scale(node, only)
@@ -209,26 +210,38 @@ def _sum(term: Guarded, over: tuple[str, ...]) -> Guarded:
         return replace(total, value=build.negative(total.value))
     kept, varying = _partition(term, over)
     terms = term.settled(lambda condition: condition in varying)
-    # A matrix product multiplies zeros as they are, so its result has no exact ones to keep.
-    is_kept = bool(varying) and as_products(terms, over) is None
     value = build.reduce("sum", terms, over)
-    reached = build.anywhere(build.all_of(varying), over) if is_kept else build.TRUE
-    return _merged(kept, value, reached)
+    if not varying:
+        return _merged(kept, value)
+    # A row's own pass can count its live terms on the way. A product has no such pass.
+    search = somewhere if as_products(terms, over) else build.anywhere
+    return _merged(kept, value, search(build.all_of(varying), over))
 
 
 def _scatter(updates: Guarded, node: Node) -> Guarded:
     kept, varying = _partition(updates, node.over)
     at = build.positions(node)
     value = build.scatter(updates.settled(lambda condition: condition in varying), node.over, at)
-    hits = build.scatter(build.convert(build.all_of(varying), REAL), node.over, at)
-    return _merged(kept, value, build.apply("greater", hits, build.ZERO))
+    return _merged(kept, value, _is_hit(varying, node))
 
 
-def _put(node: Node, operands: Sequence[Guarded | None]) -> Guarded:
-    statics = (_static_part(build.all_of(part.guard)) for part in operands if part)
-    values = [part.settled(lambda _: True) if part else build.zero_like(node) for part in operands]
+def _is_hit(conditions: Sequence[Node], scatter: Node) -> Node:
+    """The places that get an update for which all these hold."""
+    live = build.convert(build.all_of(conditions), REAL)
+    hits = build.scatter(live, scatter.over, build.positions(scatter))
+    return build.apply("greater", hits, build.ZERO)
+
+
+def _put(node: Node, base: Guarded | None, updates: Guarded | None) -> Guarded:
+    parts = (base, updates)
+    values = [part.settled(lambda _: True) if part else build.zero_like(node) for part in parts]
     value = build.rebuild(node, [*values, *node.args[2:]])
-    return _merged(Guarded(value), value, build.any_of(statics))
+    guards = [build.all_of(base.guard)] if base else []
+    if updates:
+        kept, varying = _partition(updates, node.over)
+        guards.append(build.all_of([*kept.guard, _is_hit(varying, node)]))
+    exists = build.any_of(map(_static_part, guards))
+    return _merged(Guarded(value), value, exists, build.any_of(guards))
 
 
 def _scan(terms: Guarded, node: Node) -> Guarded:
@@ -236,10 +249,11 @@ def _scan(terms: Guarded, node: Node) -> Guarded:
     dim, reverse = node.name, node.args[2]
     kept, varying = _partition(terms, [dim])
     factor, reached = node.args[0], build.TRUE
-    if varying and not build.is_const(factor, 1):
+    if varying:
         live = build.convert(build.all_of(varying), REAL)
         seen = build.recurrence(build.const(1, REAL), live, dim, reverse)
         reached = build.apply("greater", seen, build.ZERO)
+    if varying and not build.is_const(factor, 1):
         has_started = build.previous(reached, dim, reverse, build.FALSE)
         factor = build.where(has_started, factor, build.zero_like(factor))
     value = build.recurrence(factor, terms.settled(lambda c: c in varying), dim, reverse)

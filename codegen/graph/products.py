@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.masks import somewhere
 from nuvecgen.codegen.graph.node import Node, make, walk
 
 INNER = "inner"
@@ -36,18 +39,16 @@ def _as_products(term: Node, over: Sequence[str], budget: Iterator[int]) -> Node
     if len(sides) == 2 and all(a.difference(b, over) for a, b in (sides, sides[::-1])):
         # What fits both sides joins the one that is computed anyway.
         first = max(widest, key=lambda factor: len(walk([factor]))).dims
-
-        def side_of(factor: Node) -> int:
-            return 2 if factor.dims.isdisjoint(over) else int(not factor.dims <= first)
-
-        left, right = (_part(term, over, side_of, side, _ONE) for side in (0, 1))
-        return _scaled(term, over, product(left, right, over))
+        pair = _Sides(over, (first, sides[sides[0] == first]))
+        return _scaled(term, over, product(pair.operand(term, 0), pair.operand(term, 1), over))
 
     is_choice = term.op == "where" and term.args[0].is_static
     if not is_choice and term.op not in ("add", "subtract"):
         # `scale * (a * b + c * d)` holds products too.
         core = varying_part(term, over)
-        total = None if core is term else _as_products(core, over, budget)
+        if core is term:
+            return _as_masked_products(term, over, budget)
+        total = _as_products(core, over, budget)
         return total and _scaled(term, over, total)
     args = list(term.args[:is_choice])
     for part in term.args[is_choice:]:
@@ -56,6 +57,40 @@ def _as_products(term: Node, over: Sequence[str], budget: Iterator[int]) -> Node
             return None
         args.append(found)
     return build.rebuild(term, args)
+
+
+def _as_masked_products(term: Node, over: Sequence[str], budget: Iterator[int]) -> Node | None:
+    """`where(keep, a * b + c * d, 0)`, with each product under the mask."""
+    operands = _scaled_operands(term, over)
+    if term.op != "where" or not operands or operands[0].op not in ("add", "subtract"):
+        return None
+    masked = [build.where(_holds(term), part, build.ZERO) for part in operands[0].args]
+    return _as_products(build.rebuild(operands[0], masked), over, budget)
+
+
+@dataclass(frozen=True)
+class _Sides:
+    over: Sequence[str]
+    dims: tuple[frozenset[str], frozenset[str]]
+
+    def operand(self, term: Node, side: int) -> Node:
+        def is_own(factor: Node) -> bool:
+            return self._side_of(factor) == side
+
+        return _part(term, self.over, is_own, partial(self._mask, side), is_signed=side == 0)
+
+    def _side_of(self, factor: Node) -> int | None:
+        return None if factor.dims.isdisjoint(self.over) else int(not factor.dims <= self.dims[0])
+
+    def _mask(self, side: int, test: Node, selected: Node) -> Node:
+        """Zero times NaN is NaN, so a mask goes to every side that has a factor under it."""
+        if test.dims.isdisjoint(self.over):
+            return build.TRUE
+        covered = {self._side_of(f) for f in factors(selected, self.over) if f.type == REAL}
+        if side in covered:
+            return somewhere(test, test.dims - self.dims[side])
+        is_done = 1 - side in covered and test.dims <= self.dims[1 - side]
+        return test if self._side_of(test) == side and not is_done else build.TRUE
 
 
 def _is_small(term: Node, over: Sequence[str]) -> bool:
@@ -77,7 +112,10 @@ def without_invariants(total: Node) -> Node:
 
 
 def varying_part(term: Node, over: Sequence[str]) -> Node:
-    return _part(term, over, lambda factor: factor.dims.isdisjoint(over), 0, _ONE)
+    def varies(factor: Node) -> bool:
+        return not factor.dims.isdisjoint(over)
+
+    return _part(term, over, varies, lambda test, _: test if varies(test) else build.TRUE)
 
 
 def factors(term: Node, over: Sequence[str]) -> list[Node]:
@@ -108,25 +146,34 @@ def _holds(select: Node) -> Node:
 
 
 def _part(
-    term: Node, over: Sequence[str], side_of: Callable[[Node], int], side: int, start: Node
+    term: Node,
+    over: Sequence[str],
+    is_own: Callable[[Node], bool],
+    mask: Callable[[Node, Node], Node],
+    *,
+    start: Node = _ONE,
+    is_signed: bool = True,
 ) -> Node:
-    """`start` times the factors of one side. Signs go to side 0."""
-    operands = _scaled_operands(term, over)
-    if not operands:
-        return build.multiply(start, term) if side_of(term) == side else start
-    if term.op == "multiply":
-        if start is _ONE:
-            return build.multiply(*(_part(arg, over, side_of, side, _ONE) for arg in operands))
-        return _part(
-            operands[1], over, side_of, side, _part(operands[0], over, side_of, side, start)
-        )
-    rest = _part(operands[0], over, side_of, side, start)
-    if term.op == "negative":
-        return build.negative(rest) if side == 0 else rest
-    if term.op == "divide":
-        return build.apply("divide", rest, term.args[1]) if side_of(term.args[1]) == side else rest
-    own = (test for test in build.terms("and", _holds(term)) if side_of(test) == side)
-    return build.where(build.all_of(own), rest, build.ZERO)
+    """`start` times some of the factors. `mask` gives what stays of each test of a `where`, which
+    it is shown with the value that is selected."""
+
+    def part(node: Node, start: Node) -> Node:
+        operands = _scaled_operands(node, over)
+        if not operands:
+            return build.multiply(start, node) if is_own(node) else start
+        if node.op == "multiply" and start is _ONE:
+            return build.multiply(*(part(operand, _ONE) for operand in operands))
+        rest = part(operands[0], start)
+        if node.op == "multiply":
+            return part(operands[1], rest)
+        if node.op == "negative":
+            return build.negative(rest) if is_signed else rest
+        if node.op == "divide":
+            return build.apply("divide", rest, node.args[1]) if is_own(node.args[1]) else rest
+        tests = (mask(test, operands[0]) for test in build.terms("and", _holds(node)))
+        return build.where(build.all_of(tests), rest, build.ZERO)
+
+    return part(term, start)
 
 
 def _scaled(term: Node, over: Sequence[str], total: Node) -> Node:
@@ -134,10 +181,15 @@ def _scaled(term: Node, over: Sequence[str], total: Node) -> Node:
     outside = [factor for factor in factors(term, over) if factor.dims.isdisjoint(over)]
     selects = [factor for factor in outside if factor.type != REAL]
 
-    def side_of(factor: Node) -> int:
+    def is_own(factor: Node) -> bool:
         return factor.type == REAL and factor.dims.isdisjoint(over)
 
-    scaled = _part(term, over, side_of, 1, total)
+    def mask(test: Node, selected: Node) -> Node:
+        """A sum whose every term is dropped is zero, whatever its factors hold."""
+        is_covered = any(is_own(own) and not own.is_host for own in factors(selected, over))
+        return somewhere(test, over) if is_covered and test not in selects else build.TRUE
+
+    scaled = _part(term, over, is_own, mask, start=total, is_signed=False)
     if any(factor.type == REAL and factor.op != "const" for factor in outside):
         # An empty sum is zero, even if a factor is then 1 / 0.
         scaled = build.where(

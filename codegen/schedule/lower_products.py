@@ -113,11 +113,16 @@ class _Products:
     def _operand(self, layout: Elements, value: Node, axis: str) -> Node:
         """A tile that is zero past the end of the sum."""
         exists = layout.addressing.extents[axis]
-        if value.op == "load" and exists in build.terms("and", value.args[1]):
-            filled = make("load", value.args, REAL, name=value.name, value=True)
-            self.names[filled] = self.names.get(value, value.name)
-            return filled
-        return build.where(exists, value, build.ZERO)
+        load, conditions = _selected(value)
+        if load.op != "load" or exists not in build.terms("and", load.args[1]):
+            return build.where(exists, value, build.ZERO)
+        if any(not condition.dims <= load.dims for condition in conditions):
+            return build.where(exists, value, build.ZERO)
+        # A masked load fills in zeros itself, so the tile need not pass through registers.
+        offset, mask = load.args[0], build.all_of([load.args[1], *conditions])
+        filled = make("load", (offset, mask), REAL, name=load.name, value=True)
+        self.names[filled] = self.names.get(load, load.name)
+        return filled
 
     def _inner(self, node: Node) -> Node:
         batch, over = self.tiles.batch, (*self.tiles.laps, *self.tiles.depth)
@@ -226,13 +231,30 @@ class _Products:
         )
         for bound in found:
             row = axes.LAST_ROW if bound.is_end == bound.grows_with_row else axes.FIRST_ROW
-            edge = self._lower(self._layout((rows, build.index(row))), bound.edge)
+            layout = self._layout((rows, build.index(row)))
+            edge, is_exact = (self._lower(layout, node) for node in (bound.edge, bound.is_exact))
             own = ends if bound.is_end else starts
-            own.append(build.where(bound.when, edge, own[0]))
+            own.append(build.where(bound.when, build.where(is_exact, edge, own[0]), own[0]))
         return (
             reduce(lambda a, b: build.apply("maximum", a, b), dict.fromkeys(starts)),
             reduce(lambda a, b: build.apply("minimum", a, b), dict.fromkeys(ends)),
         )
+
+
+def _selected(value: Node) -> tuple[Node, list[Node]]:
+    """What `value` is where some conditions all hold, if elsewhere it is zero."""
+    if value.op != "where":
+        return value, []
+    condition, chosen, other = value.args
+    if build.is_const(chosen, 0):
+        condition, chosen, other = build.negation(condition), other, chosen
+    inner, conditions = _selected(chosen)
+    if build.is_const(other, 0) and not condition.is_static:
+        return inner, [condition, *conditions]
+    same, others = _selected(other)
+    if same is inner and condition.is_static:
+        return inner, [build.where(condition, build.all_of(conditions), build.all_of(others))]
+    return value, []
 
 
 def _settled(state: Node) -> Node:

@@ -8,10 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import INDEX
+from nuvecgen.codegen.graph.margins import margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
-
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
 @dataclass(frozen=True)
@@ -19,6 +17,8 @@ class Bound:
     """Under a static condition, no term counts from `edge` on, or before it."""
 
     when: Node
+    is_exact: Node
+    """Its integers are too small to wrap around. With larger ones, nothing is skipped."""
     is_end: bool
     edge: Node
     grows_with_row: bool
@@ -29,8 +29,7 @@ def bounds(totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]) -
         (a for total in totals for a in total.args), lambda n: () if n.op in BARRIERS else n.args
     )
     for test in terms:
-        is_ordering = test.op in _ORDERINGS and test.args[0].type == INDEX
-        if not is_ordering or not {depth} <= test.dims <= {depth, row, *batch}:
+        if margin_of(test) is None or not {depth} <= test.dims <= {depth, row, *batch}:
             continue
         for holds in (False, True):
             when = build.all_of(_Assuming(test, holds).adds_nothing(total) for total in totals)
@@ -40,32 +39,16 @@ def bounds(totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]) -
 
 
 def _bound(needed: Node, when: Node, row: str, depth: str) -> Bound | None:
-    small, large = needed.args if needed.op.startswith("less") else needed.args[::-1]
-    margin = build.subtract(large, small)
-    step, rise = _slope(margin, depth), _slope(margin, row)
-    if step not in (1, -1) or rise is None or any(n.op in BARRIERS for n in walk([margin])):
+    margin = margin_of(needed)
+    if margin is None or any(node.op in BARRIERS for node in walk([needed])):
         return None
-    (margin,) = build.substitute([margin], {build.index(depth): build.integer(0)})
-    slack = build.integer(needed.op.endswith("equal"))
+    step, rise = margin.slope(depth), margin.slope(row)
+    if step not in (1, -1) or rise is None:
+        return None
+    first = margin.at(depth, is_last=False)
     if step == -1:
-        return Bound(when, True, build.add(margin, slack), rise > 0)
-    return Bound(
-        when, False, build.subtract(build.subtract(build.integer(1), slack), margin), rise < 0
-    )
-
-
-def _slope(node: Node, dim: str) -> int | None:
-    """How much an integer grows with each step along `dim`, if that is a constant."""
-    if dim not in node.dims or node.op == "index":
-        return int(dim in node.dims)
-    slopes = [slope for arg in node.args if (slope := _slope(arg, dim)) is not None]
-    if len(slopes) < len(node.args):
-        return None
-    if node.op == "multiply":
-        factor = next((arg.value for arg in node.args if arg.op == "const"), None)
-        return factor and factor * sum(slopes)
-    signs = {"add": (1, 1), "subtract": (1, -1), "negative": (-1,)}.get(node.op)
-    return sum(sign * slope for sign, slope in zip(signs, slopes, strict=True)) if signs else None
+        return Bound(when, margin.is_exact, True, first.value(plus=1), rise > 0)
+    return Bound(when, margin.is_exact, False, first.value(sign=-1), rise < 0)
 
 
 class _Assuming:

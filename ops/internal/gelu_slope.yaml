@@ -24,7 +24,8 @@ helpers:
     @triton.jit
     def _gelu_slope(x):
         if x.dtype == tl.float64:
-            bounded = tl.clamp(x, -40.0, 40.0, propagate_nan=tl.PropagateNan.ALL)
+            # For sm_90, a symmetric tl.clamp asks for an instruction that float64 lacks.
+            bounded = tl.where(x < -40.0, -40.0, tl.where(x > 40.0, 40.0, x))
             density = 0.3989422804014327 * tl.exp(-0.5 * bounded * bounded)
             return 0.5 * libdevice.erfc(x * -0.7071067811865476) + bounded * density
         else:
