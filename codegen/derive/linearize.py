@@ -20,7 +20,7 @@ _LINEAR = ("where", "take", "scatter", "put", "stack", "complex", "real", "imag"
 
 def linearize(
     outputs: Sequence[Node],
-    seeds: Mapping[Node, Node],
+    seeds: Mapping[Node, Node | None],
     primitive_rule: PrimitiveRule,
     names: Names,
     prefix: str,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from nuvecgen.codegen.derive.guards import apply_guards
 from nuvecgen.codegen.derive.linearize import PrimitiveRule, linearize
 from nuvecgen.codegen.derive.plain import plain
+from nuvecgen.codegen.derive.shifts import idle_shifts
 from nuvecgen.codegen.derive.sums import merge_phases, merge_sums
 from nuvecgen.codegen.derive.tidy import tidy
 from nuvecgen.codegen.derive.transpose import transpose
@@ -95,6 +96,7 @@ class _Deriver:
         self.primal = set(walk(stable[output] for output in overload.outputs))
         # The forward pass has done these already, and in the written form.
         self.reductions = {stable[n]: self.written[n] for n in stable if n.op == "reduce"}
+        self.steadied = {stable[n]: self.written[n] for n in stable if n.op == "steadied"}
 
     def forward(self) -> Program:
         results = tuple(replace(r, value=self.written[r.value]) for r in self.op.results)
@@ -130,10 +132,17 @@ class _Deriver:
     def program(self, step: _Step, formula: Formula) -> Program:
         names = dict(formula.names)
         inputs, results = self._guarded(step, formula.linear, names)
-        values = build.substitute([result.value for result in results], self.reductions, names)
+        values = self._as_in_forward([result.value for result in results], names)
         results = tuple(replace(r, value=value) for r, value in zip(results, values, strict=True))
         names |= {result.value: result.buffer.name for result in results}
         return Program(step.mode, inputs, results, names)
+
+    def _as_in_forward(self, roots: Sequence[Node], names: Names) -> list[Node]:
+        """A comparison reads the written forms too, so that it falls as it did going forward."""
+        tests = (node for node in walk(roots) if node.op in build.COMPARISONS and self.steadied)
+        written = {test: build.substitute([test], self.steadied)[0] for test in tests}
+        changed = {test: new for test, new in written.items() if new is not test}
+        return build.substitute(roots, changed | self.reductions, names)
 
     def as_subject(self, step: _Step) -> _Subject:
         """A derivative as a function of the inputs and its seeds alone. Were it to read saved
@@ -154,7 +163,8 @@ class _Deriver:
 
     def _linearize(self, subject: _Subject, prefix: str, names: Names, label: str) -> Linear:
         seeds = self._seeds(prefix, subject.inputs)
-        tangents = {}
+        outputs = [result.value for result in subject.results]
+        tangents: dict[Node, Node | None] = dict.fromkeys(idle_shifts(outputs))
         for buffer, seed in zip(subject.inputs, seeds, strict=True):
             if seed:
                 node = build.tensor(buffer.name, buffer.dims, seed.type)
@@ -163,7 +173,6 @@ class _Deriver:
                 # An absent input has no tangent either, so one condition covers both.
                 default = build.const(self.defaults[buffer.name], seed.type)
                 tangents[build.where(build.given(buffer.name), node, default)] = seed
-        outputs = [result.value for result in subject.results]
         results = linearize(outputs, tangents, self.primitive_rule, names, label)
         return Linear(seeds, (*results,), tuple(frozenset(r.buffer.dims) for r in subject.results))
 

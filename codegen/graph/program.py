@@ -57,6 +57,8 @@ class Buffer:
     when: Node = build.TRUE
     """The static condition under which it exists."""
     is_zeroed: bool = False
+    multiplies: tuple[str, ...] = ()
+    """For a stored operand, the dtypes of its partners. A target may round it as it does those."""
 
     @property
     def may_be_absent(self) -> bool:
@@ -93,3 +95,7 @@ class Programs:
     formulas: Mapping[str, Formula]
     """The VJP and the JVP as a person would write them: simplified, and with no guards."""
     second: tuple[Program, ...] = ()
+
+    @property
+    def all(self) -> tuple[Program, ...]:
+        return self.forward, self.vjp, self.jvp, *self.second

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
-from nuvecgen.codegen.graph.dtypes import BOOL
+from nuvecgen.codegen.graph.dtypes import BOOL, REAL
 from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.graph.products import product
 from nuvecgen.codegen.schedule import product_stages
@@ -23,7 +23,9 @@ from nuvecgen.codegen.schedule.products import is_inner
 def cut_products(cutter: Cutter) -> None:
     if operand := product_stages.costly_gradient(cutter.pending, cutter.cotangents):
         cutter.names.setdefault(operand, "grad_product")
-        store = Write(cutter.buffer(operand, cutter.ordered(operand.dims)), operand)
+        partners = _partner_dtypes(cutter, operand)
+        buffer = cutter.buffer(operand, cutter.ordered(operand.dims), multiplies=partners)
+        store = Write(buffer, operand)
         cutter.add_pointwise("operand", store.buffer.dims, store)
         cutter.replace({operand: read(store.buffer, operand)})
         return
@@ -39,6 +41,15 @@ def cut_products(cutter: Cutter) -> None:
     writes = (*tiled.writes, *stores)
     cutter.replace({store.value: read(store.buffer, store.value) for store in stores})
     _add_products(cutter, Stage("product", "", tiled.frame, writes, contraction=tiled.contraction))
+
+
+def _partner_dtypes(cutter: Cutter, operand: Node) -> tuple[str, ...]:
+    products = (n for n in walk(write.value for write in cutter.pending) if n.op == "product")
+    partners = (arg for n in products if operand in n.args for arg in n.args if arg is not operand)
+    reads = (node for node in walk(partners) if node.op == "input" and node.type == REAL)
+    return tuple(
+        dict.fromkeys(cutter.inputs[n.name].dtype for n in reads if n.name in cutter.inputs)
+    )
 
 
 def _store_first_product(cutter: Cutter) -> None:
@@ -84,6 +95,6 @@ def _add_products(cutter: Cutter, stage: Stage) -> None:
 def _lies_along(cutter: Cutter, node: Node, stage: Stage) -> Node:
     """Whether the matrix of a product has the result's columns as its last dimension."""
     matrix = (arg for arg in node.args if not arg.dims.isdisjoint(stage.frame.cols))
-    reads = (n for n in walk(matrix) if n.op == "input" and n.name in cutter.layouts)
-    largest = max((cutter.layouts[read.name] for read in reads), key=len, default=())
+    reads = (n for n in walk(matrix) if n.op == "input" and n.name in cutter.inputs)
+    largest = max((cutter.inputs[read.name].dims for read in reads), key=len, default=())
     return build.const(bool({*largest[-1:]} & {*stage.frame.cols}), BOOL)

@@ -36,8 +36,7 @@ class Cutter:
     is_arranged: bool
     """The caller chooses axes, so the columns may be any of a tensor's."""
     is_forward: bool
-    layouts: Mapping[str, tuple[str, ...]]
-    """The dimensions of each input."""
+    inputs: Mapping[str, Buffer]
     cotangents: Collection[str]
     stages: list[Stage] = field(default_factory=list)
     scratch: list[Buffer] = field(default_factory=list)
@@ -53,6 +52,7 @@ class Cutter:
         when: Node | None = None,
         type: Type | None = None,
         is_zeroed: bool = False,
+        multiplies: tuple[str, ...] = (),
     ) -> Buffer:
         if when is None:
             # A saved value exists only under its own condition, which a `given` does not show.
@@ -63,8 +63,9 @@ class Cutter:
             when = build.all_of(need[node])
         name = self.buffer_names.new(self.names[node] + suffix)
         dtype = (type or node.type).name
-        self.scratch.append(Buffer(name, dtype, dims, when=when, is_zeroed=is_zeroed))
-        return self.scratch[-1]
+        buffer = Buffer(name, dtype, dims, when=when, is_zeroed=is_zeroed, multiplies=multiplies)
+        self.scratch.append(buffer)
+        return buffer
 
     def add(self, stage: Stage) -> None:
         buffers = [write.buffer for write in stage.writes]

@@ -10,7 +10,7 @@ column of a tile or per thread. It adds these ops to the graph's:
     quotient, remainder    of integers that are not negative
     load, state            a masked read; the current value of an accumulator
     rough                  a tile's sum or maximum by the target's own routine, which may drop NaN
-    dot                    adds the product of two tiles to a third
+    dot                    adds the product of two tiles to a third; `value` says if both are bounded
     dots                   a tile of an inner product, summed over all of its features
     settled                an accumulator, once its pass has ended
     shared                 a result of a `Collective`

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -29,6 +29,7 @@ from nuvecgen.codegen.schedule.kernel import (
 )
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
+from nuvecgen.codegen.schedule.ranges import is_bounded
 
 _TOTALS = ("reduce", "product")
 
@@ -128,14 +129,18 @@ class _Products:
         batch, over = self.tiles.batch, (*self.tiles.laps, *self.tiles.depth)
         pair = sides(node, (*batch, *self.stage.frame.rows), (*batch, *over))
         assert pair is not None
-        operands = []
+        operands, bounded = [], self._are_bounded(node, ())
         for value, run, axis in zip(
             pair, (self.rows, self.depth), (axes.FEATURE, axes.FEATURE_T), strict=True
         ):
             layout = self._layout(run, (node.over, build.index(axis)))
             operands.append(self._operand(layout, self._lower(layout, value), axis))
         count, features = self.plan.count(node.over), (axes.FEATURE, axes.FEATURE_T)
-        return make("dots", (*operands, count), REAL, over=features, into=(ROW, DEPTH))
+        args, tile = (*operands, count), (ROW, DEPTH)
+        return make("dots", args, REAL, over=features, into=tile, value=bounded)
+
+    def _are_bounded(self, product: Node, weights: Collection[Node]) -> bool:
+        return all(is_bounded(operand, self.plan.buffers, weights) for operand in product.args)
 
     def _total(self, node: Node) -> Node:
         term, other = node.args[0], None
@@ -160,7 +165,8 @@ class _Products:
             identity = build.ZERO
             left = self._operand(self.left, value, DEPTH)
             right = self._operand(self.right, self._lower(self.right, other), DEPTH_T)
-            update = make("dot", (left, right, start), REAL, over=(DEPTH, DEPTH_T))
+            bounded = self._are_bounded(node, given or ())
+            update = make("dot", (left, right, start), REAL, over=(DEPTH, DEPTH_T), value=bounded)
         else:
             primitive = self.primitives[node.name]
             identity = identity_of(primitive.identity, node.type)

@@ -205,6 +205,8 @@ class Plans:
     saved: tuple[str, ...]
     """What the VJP needs kept: inputs, outputs, and results of the forward kernels."""
     second: tuple[Plan, ...]
+    may_fuse: Node
+    """The static condition under which a product and a sum may be rounded as one."""
 
     @property
     def all(self) -> tuple[Plan, ...]:

@@ -6,9 +6,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.node import BARRIERS, Node, rewrite, walk
+from nuvecgen.codegen.graph.node import Node, rewrite, walk
 from nuvecgen.codegen.graph.products import INNER, as_products, product, without_invariants
 from nuvecgen.codegen.graph.program import Program, Programs
+from nuvecgen.codegen.schedule.agreement import compared, nearest_barriers
 
 Scores = Collection[frozenset[str]]
 """The dimensions of each matrix that is only a step from one product to the next."""
@@ -16,11 +17,9 @@ Scores = Collection[frozenset[str]]
 
 def with_products(programs: Programs) -> Programs:
     primal = set(walk(result.value for result in programs.forward.results))
-    scores = _scores(_rewritten(programs.forward, primal, ()))
-    forward, vjp, jvp, *second = (
-        _rewritten(program, primal, scores)
-        for program in (programs.forward, programs.vjp, programs.jvp, *programs.second)
-    )
+    stored = compared(result.value for program in programs.all for result in program.results)
+    scores = {*_scores(_rewritten(programs.forward, primal, ()))} - {node.dims for node in stored}
+    forward, vjp, jvp, *second = (_rewritten(program, primal, scores) for program in programs.all)
     return replace(programs, forward=forward, vjp=vjp, jvp=jvp, second=tuple(second))
 
 
@@ -30,12 +29,7 @@ def is_inner(node: Node) -> bool:
 
 def inner_products(*roots: Node) -> list[Node]:
     """Those that the roots are elementwise functions of."""
-    return [node for node in _nearest_barriers(*roots) if is_inner(node)]
-
-
-def _nearest_barriers(*roots: Node) -> list[Node]:
-    nodes = walk(roots, lambda node: () if node.op in (*BARRIERS, "take") else node.args)
-    return [node for node in nodes if node.op in BARRIERS]
+    return [node for node in nearest_barriers(*roots) if is_inner(node)]
 
 
 def _is_sum(node: Node) -> bool:
@@ -52,7 +46,7 @@ def _rewritten(program: Program, primal: Collection[Node], scores: Scores) -> Pr
             return total
         if products := as_products(total.args[0], total.over):
             own = (
-                n for n in _nearest_barriers(products) if n.op == "product" and n.over == node.over
+                n for n in nearest_barriers(products) if n.op == "product" and n.over == node.over
             )
             marked = {
                 n: product(n.args[0], n.args[1], n.over, INNER) for n in own if n.dims in scores
@@ -102,11 +96,11 @@ def _scores(forward: Program) -> Scores:
         (source, node.over)
         for node in nodes
         if node.op == "reduce"
-        for source in _nearest_barriers(*node.args)
+        for source in nearest_barriers(*node.args)
     }
     found = set()
     for outer in (node for node in nodes if node.op == "product"):
-        for inner in _nearest_barriers(*outer.args):
+        for inner in nearest_barriers(*outer.args):
             if inner.op != "product" or inner.dims.isdisjoint(outer.over):
                 continue
             is_batched = bool(inner.dims & inner.args[0].dims & inner.args[1].dims)

@@ -10,11 +10,14 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import BARRIERS, PART, Node, walk
 from nuvecgen.codegen.graph.program import Buffer, Program, Programs, Result
+from nuvecgen.codegen.schedule.agreement import compared
 from nuvecgen.codegen.schedule.names import UniqueNames, name_barriers, purposes
 from nuvecgen.codegen.schedule.products import is_inner
 
 # Each takes one of the 31 buffers that a Metal kernel can bind.
 _MOST_SAVED = 8
+_SCALING_OPERANDS = {"multiply": {0, 1}, "where": {1, 2}}
+_SCALING_OPERANDS |= {op: {0} for op in ("divide", "negative", "abs", "square", "take")}
 
 
 def save_for_vjp(
@@ -28,17 +31,22 @@ def save_for_vjp(
     outputs = {
         result.value: result.buffer
         for result in forward.results
-        if _is_worth_reading(result, programs.overload.named_outputs)
+        if _is_worth_reading(result, programs.overload.named_outputs, vjp)
     }
     largest = max((len({*buffer.dims} - {PART}) for buffer in forward.inputs), default=0)
+
+    exact = compared(roots)
 
     def is_worth_keeping(node: Node) -> bool:
         is_costly = node.op in BARRIERS and len(node.dims.union(node.over)) >= largest
         is_storable = (node.type == REAL and not is_inner(node)) or node.op == "argsort"
-        return node in outputs or (is_costly and node in primal and is_storable)
+        return node in outputs or ((is_costly or node in exact) and node in primal and is_storable)
 
     found = walk(roots, lambda node: () if is_worth_keeping(node) else node.args)
-    kept = list(filter(is_worth_keeping, found))[:_MOST_SAVED]
+    kept = list(filter(is_worth_keeping, found))
+    if len(kept) > _MOST_SAVED:
+        # Operands go first, so that no maximum is kept without the sums that it was taken of.
+        kept = [node for node in walk(roots) if node in kept][:_MOST_SAVED]
     reached = walk(roots, lambda node: () if node in kept else node.args)
     users: dict[Node, list[Node]] = {node: [] for node in reached}
     for node in reached:
@@ -91,7 +99,7 @@ def save_for_vjp(
     )
 
 
-def _is_worth_reading(output: Result, named: Collection[str]) -> bool:
+def _is_worth_reading(output: Result, named: Collection[str], vjp: Program) -> bool:
     """A stored output is rounded. So it is read where a written rule asks and that saves a pass,
     or where the formula rounds it anyway and that saves a load."""
     value, buffer = output.value, output.buffer
@@ -100,4 +108,20 @@ def _is_worth_reading(output: Result, named: Collection[str]) -> bool:
     nodes = walk([value])
     if (value.op, value.name) == ("round", buffer.dtype):
         return sum(node.op == "input" and node.dims == value.dims for node in nodes) > 1
-    return buffer.name in named and any(node.op in BARRIERS for node in nodes)
+    saves_a_pass = buffer.name in named and any(node.op in BARRIERS for node in nodes)
+    return saves_a_pass and _is_only_a_factor(value, vjp)
+
+
+def _is_only_a_factor(output: Node, vjp: Program) -> bool:
+    """Whether nothing magnifies its rounding, as a comparison, a difference or a divisor would."""
+    seeds = {buffer.name for buffer in vjp.inputs if buffer.name != buffer.like}
+    factors, gradients = {output}, set[Node]()
+    for node in walk(result.value for result in vjp.results):
+        if (node.op == "input" and node.name in seeds) or not gradients.isdisjoint(node.args):
+            gradients.add(node)
+        uses = [at for at, arg in enumerate(node.args) if arg in factors]
+        if not {*uses} <= _SCALING_OPERANDS.get(node.op, set()):
+            return False
+        if uses and node not in gradients:
+            factors.add(node)
+    return True

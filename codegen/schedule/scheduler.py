@@ -9,6 +9,7 @@ from nuvecgen.codegen.graph.function import Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
 from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs, seed_prefix
 from nuvecgen.codegen.schedule import indexing
+from nuvecgen.codegen.schedule.agreement import may_fuse
 from nuvecgen.codegen.schedule.cutter import Cutter
 from nuvecgen.codegen.schedule.hoisting import hoist_lists
 from nuvecgen.codegen.schedule.names import UniqueNames
@@ -51,7 +52,8 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     # A second derivative starts again from the inputs.
     read |= {t.name for t in signature.inputs if programs.second and vjp.results}
     saved = tuple(buffer.name for buffer in vjp.inputs if buffer.name in read)
-    return Plans(programs.overload, plans[0], plans[1], plans[2], saved, tuple(plans[3:]))
+    fuses = may_fuse(result.value for program in programs.all for result in program.results)
+    return Plans(programs.overload, plans[0], plans[1], plans[2], saved, tuple(plans[3:]), fuses)
 
 
 def _twins(program: Program, plan: Plan) -> dict[Buffer, Buffer]:
@@ -110,7 +112,7 @@ def _plan(signature: Signature, program: Program, order: list[str], names: Uniqu
         buffer_names=names,
         is_arranged=has_axis or bool(placed),
         is_forward=program.mode == "forward",
-        layouts={buffer.name: buffer.dims for buffer in inputs},
+        inputs={buffer.name: buffer for buffer in inputs},
         cotangents=[seed_prefix("vjp") + tensor.name for tensor in signature.outputs],
     )
     cut(cutter)

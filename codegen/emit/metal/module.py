@@ -63,6 +63,7 @@ def print_files(compiled: Compiled, primitives: Primitives) -> tuple[str, str]:
         "metal/module.metal.jinja",
         header=list(map(_comment, [*header(compiled, "Metal"), "", *overview(compiled)])),
         op=op,
+        may_fuse=all(plans.may_fuse is build.TRUE for plans in compiled.overloads),
         namespace=_namespace(op),
         language=_LANGUAGE_VERSION,
         threads=geometry.THREADS,

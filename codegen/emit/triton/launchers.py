@@ -18,7 +18,7 @@ from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.function import (
     Signature,
 )
-from nuvecgen.codegen.graph.node import PART
+from nuvecgen.codegen.graph.node import PART, Node
 from nuvecgen.codegen.graph.program import Buffer, Operands, operands
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans, Stage, Strips
 
@@ -58,7 +58,7 @@ def print_launcher(
     function.handed = handed
     _allocate_results(function, plan, nothing)
     _allocate_scratch(function, plan, kernels)
-    _launch_all(function, list(zip(plan.stages, kernels, strict=True)))
+    _launch_all(function, list(zip(plan.stages, kernels, strict=True)), plans.may_fuse)
 
     for buffer, twin in plan.twins.items():
         shared = f"    {variable(buffer.name)} = {variable(twin.name)}"
@@ -137,6 +137,8 @@ def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
     else:
         count = function.code(plan.count(buffer.dims)).text
         options = [] if buffer.dtype == REAL.name else [literal(buffer.dtype)]
+        if buffer.multiplies:
+            options = [f"call.operand_storage({', '.join(map(literal, buffer.multiplies))})"]
         options += ["allocate=torch.zeros"] if buffer.is_zeroed else []
         value = f"call.scratch({', '.join([count, *options])})"
     conditions = [function.code(term) for term in build.terms("and", buffer.when)]
@@ -151,18 +153,22 @@ def _allocate(function: HostFunction, plan: Plan, buffer: Buffer) -> None:
     function.lines.append(f"{function.variable(buffer.name)} = {value}")
 
 
-def _launch_all(function: HostFunction, launches: list[tuple[Stage, KernelText]]) -> None:
+def _launch_all(
+    function: HostFunction, launches: list[tuple[Stage, KernelText]], may_fuse: Node
+) -> None:
     # Each line is made before any is added, so that sizes are fetched outside the `if`s.
     lines = []
     for when, group in groupby(launches, key=lambda launch: launch[0].when):
-        calls = [line for stage, kernel in group for line in _launch(function, stage, kernel)]
+        calls = [
+            line for stage, kernel in group for line in _launch(function, stage, kernel, may_fuse)
+        ]
         if when is not build.TRUE:
             calls = [f"if {function.code(when).text}:", *(f"    {line}" for line in calls)]
         lines += calls
     function.lines += lines
 
 
-def _launch(function: HostFunction, stage: Stage, kernel: KernelText) -> list[str]:
+def _launch(function: HostFunction, stage: Stage, kernel: KernelText, may_fuse: Node) -> list[str]:
     arguments, doubling = kernel.arguments, stage.doubling
     function.known |= {doubling.size} if doubling else set()
     extents = {name: function.code(node) for name, node in arguments.extents.items()}
@@ -183,6 +189,7 @@ def _launch(function: HostFunction, stage: Stage, kernel: KernelText) -> list[st
             if stage.contraction
             else []
         ),
+        f"enable_fp_fusion={function.code(may_fuse).text}",
         "**tiling",
     ]
     lines, shape = [], f"{extents['rows'].text}, {extents[arguments.cols].text}"

@@ -154,8 +154,7 @@ class TritonBody(Body):
             case "settled":
                 return operands[0]
             case "dot":
-                left, right = map(self.strong, node.args, operands[:2])
-                return Code(f"_dot({left.text}, {right.text}, {texts[2]}, OPERAND, PRECISION)")
+                return self._dot(node, operands[:2], texts[2])
             case "rough":
                 return Code(f"tl.{node.name}({texts[0]}, 1, keep_dims=True)")
             case "reduce":
@@ -194,8 +193,7 @@ class TritonBody(Body):
     def accumulate(self, name: str, node: Node) -> Code:
         need = self.need.get(node, ())
         with self.opened(node.over, need) as lines:
-            left, right = (self.strong(arg, self.code(arg)).text for arg in node.args[:2])
-            self.add(f"{name} = _dot({left}, {right}, {name}, OPERAND, PRECISION)")
+            self.add(f"{name} = {self._dot(node, [*map(self.code, node.args[:2])], name).text}")
         indices = {
             axis: f"{axis} = first_feature + tl.arange(0, FEATURES)[{shape}].to(tl.int64)"
             for axis, shape in ((FEATURE, "None, :"), (FEATURE_T, ":, None"))
@@ -207,6 +205,11 @@ class TritonBody(Body):
             when=need,
         )
         return Code(name)
+
+    def _dot(self, node: Node, operands: list[Code], total: str) -> Code:
+        left, right = (code.text for code in map(self.strong, node.args, operands))
+        options = "" if node.value else ", bounded=False"
+        return Code(f"_dot({left}, {right}, {total}, OPERAND, PRECISION{options})")
 
     def combiner(self, combiner: Combiner) -> str:
         """The name of the function that joins two of a scan's values."""
@@ -242,12 +245,12 @@ class TritonBody(Body):
         masked = "" if node.args[1] is build.TRUE else f", {mask.text}"
         if node.type == PAIR:
             return Code(f"_load_pair({self.arguments.pointer(node.name)}, {offset.text}{masked})")
-        dtype = self.kernel.plan.buffers[node.name].dtype
-        is_narrow = node.type == REAL and dtype != REAL.name
+        buffer = self.kernel.plan.buffers[node.name]
+        is_narrow = node.type == REAL and (buffer.dtype != REAL.name or buffer.multiplies)
         load = f"tl.load({address}{masked}{', other=0.0' * bool(node.value)})"
         if self.kernel.is_bulk(node.name, node.args[0]):
             load = f"_load({self.arguments.pointer(node.name)}, {offset.text}{masked}, span)"
-        return self._widened(load, dtype) if is_narrow else Code(load)
+        return self._widened(load, buffer.dtype) if is_narrow else Code(load)
 
     def may_be_eight_bit(self, dtype: str) -> bool:
         return dtype in (*EIGHT_BIT_FLOATS, *self.eight_bit)

@@ -69,10 +69,11 @@ class ApproximatingBuilder(MendedBuilder):
     """Also flushes subnormals where the compiled PTX does, and fuses each product into a sum."""
 
     error_seed: int
+    may_fuse: bool
 
     def create_fmul(self, left: TensorHandle, right: TensorHandle) -> TensorHandle:
         product = super().create_fmul(left, right)
-        if product.dtype == tl.float32:
+        if product.dtype == tl.float32 and self.may_fuse:
             product.factors = left.data, right.data
         return product
 

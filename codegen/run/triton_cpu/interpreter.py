@@ -48,6 +48,7 @@ def _run(
         return
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
+    stock.interpreter_builder.may_fuse = kwargs.get("enable_fp_fusion", True)
     # The other keywords are launch options such as num_warps.
     kwargs = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
     if _is_on_host((*args, *kwargs.values())):
