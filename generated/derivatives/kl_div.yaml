@@ -3,7 +3,7 @@
 op: kl_div
 doc: |
   The Kullback-Leibler divergence of each row of log-probabilities from its target. The target
-  holds probabilities, or their logarithms if log_target is set.
+  holds probabilities, or their logarithms if log_target is set. A class of probability 0 adds 0.
 standalone: true
 inputs:
   log_probs: T[..., V]
@@ -16,31 +16,36 @@ domain:
   target: [0.001, 1.0]
 
 forward: |
-  from_logs = exp(target) * (target - log_probs)
-  from_probabilities = xlogy(target, target) - target * log_probs
+  from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
+  is_ruled_out = (target == 0) & (log_probs == -inf)
+  from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
   loss = sum(from_logs if log_target else from_probabilities, V)
 
-# Derived from `forward`. 19 operations per element.
+# Derived from `forward`. 25 operations per element.
 vjp: |
   grad_from_probabilities = 0 if log_target else grad_loss
-  chosen = grad_loss * exp(target) if log_target else 0
-  grad_log_probs = -(grad_from_probabilities * target) - chosen
+  term = where(target == -inf, 0, grad_loss if log_target else 0) * exp(target)
+  grad_log_probs = where(is_ruled_out, 0, -(grad_from_probabilities * target)) - term
   flat = (target == 0) & (target <= 0)
-  term = grad_from_probabilities * (target / target)
-  term_2 = where(flat, 0, term + grad_from_probabilities * log(target)) + chosen
-  grad_target = term_2 + (target - log_probs) * chosen - grad_from_probabilities * log_probs
+  term_2 = grad_from_probabilities * (target / target)
+  term_3 = where(flat, 0, term_2 + grad_from_probabilities * log(target)) + term
+  term_4 = grad_from_probabilities * where(is_ruled_out, 0, log_probs)
+  grad_target = term_3 + (target - log_probs) * term - term_4
 
-# Derived from `forward`. 18 operations per element.
+# Derived from `forward`. 24 operations per element.
 jvp: |
   term = tangent_target + (target - log_probs) * tangent_target - tangent_log_probs
   flat = (target == 0) & (target <= 0)
   chosen = where(flat, 0, tangent_target)
-  term_2 = chosen + log(target) * chosen - tangent_log_probs * target
-  chosen_2 = term * exp(target) if log_target else term_2 - log_probs * tangent_target
-  tangent_loss = sum(chosen_2, V)
+  term_2 = where(is_ruled_out, 0, tangent_log_probs) * target
+  term_3 = where(is_ruled_out, 0, log_probs) * tangent_target
+  tangent_from_probabilities = chosen + log(target) * chosen - term_2 - term_3
+  tangent_from_logs = where(target == -inf, 0, term * exp(target))
+  tangent_loss = sum(tangent_from_logs if log_target else tangent_from_probabilities, V)
 
 # What the derivative is at ties and kinks.
 kinks: |
   Where a target probability is 0, its own derivative leaves out the infinite logarithm.
+  where: The derivative is the chosen side's, on the boundary too.
   xlogy: Both derivatives are 0 where the factor is 0 and the logarithm's argument is not
   positive.

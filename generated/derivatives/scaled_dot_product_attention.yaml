@@ -7,7 +7,7 @@ doc: |
   keeps
   its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
   keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-  A query that sees no key gives zeros.
+  A query that sees no key gives zeros, and a key that no query sees may hold anything.
 standalone: true
 dtypes:
   M: [float, bool]
@@ -36,30 +36,36 @@ forward: |
   product = sum(q * k, D) * scale
   masked = product + mask if is_float(mask) else where(mask, product, -inf)
   allowed = masked if given(mask) else product
-  past = where(index(K) <= index(Q) + (K - Q), allowed, -inf) if causal else allowed
-  score = where(index(K) > index(Q) + (K - Q - window), past, -inf) if window > 0 else past
+  position = index(Q) + (K - Q)
+  past = where(index(K) <= position, allowed, -inf) if causal else allowed
+  reach = minimum(window, K)
+  score = where(index(K) > position - reach, past, -inf) if window > 0 else past
   peak = stop_gradient(max(score, K))
   top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
   shift = where(top == -inf, 0, top)
   weight = exp(score - shift)
   mass = sum(weight, K)
   total = mass + exp(sinks - shift) if given(sinks) else mass
-  out = sum(weight * v, K) / where(total == 0, 1, total)
+  # A key that no query sees has weight 0, but 0 times NaN is NaN.
+  is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
+  is_in_reach = index(K) > K - Q - reach if window > 0 else True
+  value = where(is_allowed & is_in_reach, v, 0)
+  out = sum(weight * value, K) / where(total == 0, 1, total)
 
 # Derived from `forward`. 8 operations per element.
 vjp: |
   term = grad_out / where(total == 0, 1, total)
   grad_total = where(total == 0, 0, -sum(term * out, E))
-  grad_score = (grad_total + sum(term * v, E)) * weight
-  holds = index(K) > index(Q) + (K - Q - window)
-  chosen = where(holds, grad_score if window > 0 else 0, 0)
+  grad_score = (grad_total + sum(term * value, E)) * weight
+  chosen = where(index(K) > position - reach, grad_score if window > 0 else 0, 0)
   grad_past = (0 if window > 0 else grad_score) + chosen
-  chosen_2 = where(index(K) <= index(Q) + (K - Q), grad_past if causal else 0, 0)
+  chosen_2 = where(index(K) <= position, grad_past if causal else 0, 0)
   grad_allowed = (0 if causal else grad_past) + chosen_2
   term_2 = grad_allowed * scale
   grad_q = sum(term_2 * k, K)
   grad_k = sum(term_2 * q, G, Q)
-  grad_v = sum(term * weight, G, Q)
+  grad_value = sum(term * weight, G, Q)
+  grad_v = where(is_in_reach, grad_value, 0)
   grad_mask = grad_allowed if given(mask) else 0
   grad_sinks = sum(grad_total * exp(sinks - shift) if given(sinks) else 0, B, Q)
 
@@ -67,15 +73,15 @@ vjp: |
 jvp: |
   tangent_product = sum(tangent_q * k + q * tangent_k, D) * scale
   tangent_allowed = tangent_product + tangent_mask if given(mask) else tangent_product
-  chosen = where(index(K) <= index(Q) + (K - Q), tangent_allowed, 0)
+  chosen = where(index(K) <= position, tangent_allowed, 0)
   tangent_past = chosen if causal else tangent_allowed
-  chosen_2 = where(index(K) > index(Q) + (K - Q - window), tangent_past, 0)
+  chosen_2 = where(index(K) > position - reach, tangent_past, 0)
   tangent_weight = (chosen_2 if window > 0 else tangent_past) * weight
   tangent_mass = sum(tangent_weight, K)
   term = tangent_mass + tangent_sinks * exp(sinks - shift)
-  term_2 = where(total == 0, 0, term if given(sinks) else tangent_mass) * out
-  term_3 = sum(tangent_weight * v + weight * tangent_v, K) - term_2
-  tangent_out = term_3 / where(total == 0, 1, total)
+  total_2 = sum(tangent_weight * value + weight * where(is_in_reach, tangent_v, 0), K)
+  term_2 = total_2 - where(total == 0, 0, term if given(sinks) else tangent_mass) * out
+  tangent_out = term_2 / where(total == 0, 1, total)
 
 # What the derivative is at ties and kinks.
 kinks: |

@@ -32,6 +32,8 @@
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
+// A maximum must equal the value that it came from, wherever that is computed again.
+#pragma METAL fp contract(off)
 
 namespace nuvecgen_cumprod {
 

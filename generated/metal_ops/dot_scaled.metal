@@ -2251,9 +2251,10 @@ inline void int_float_jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
+        const bool holds_7 = depth_t < Kb;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
-        const bool holds_7 = col < Nb;
-        const bool mask_5 = depth_t < Kb && holds_7 && col_inside && depth_t_inside;
+        const bool holds_8 = col < Nb;
+        const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
         const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
         const float tangent_b_value = mask_5 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
         const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
@@ -2267,7 +2268,7 @@ inline void int_float_jvp(
         const float b_scale = has_sb ?
             (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) : 0.0f;
         const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-        set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_right : 0.0f);
+        set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_7 ? tangent_right : 0.0f) : 0.0f);
       }
       multiply_add(tangent_y_product_so_far, team, shared);
     }
@@ -2281,7 +2282,7 @@ inline void int_float_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool holds_7 = has_tangent_b ? col < Nb : false;
+    const bool holds_8 = has_tangent_b ? col < Nb : false;
     const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
         tangent_acc_m_stride : 0;
     const bool mask_7 = row_inside && col_inside;
@@ -2289,7 +2290,7 @@ inline void int_float_jvp(
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
         (mask_7 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-    const float t12 = has_tangent_b ? (holds_7 ? tangent_y_product_items[i] : 0.0f) : 0.0f;
+    const float t12 = has_tangent_b ? (holds_8 ? tangent_y_product_items[i] : 0.0f) : 0.0f;
     const float tangent_y = t12 + tangent_acc;
     if (mask_7) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
   }
@@ -2429,8 +2430,9 @@ inline void int_float_jvp_pieces(
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
+      const bool holds_7 = depth_t < Kb;
       const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
-      const bool mask_5 = depth_t < Kb && col < Nb && col_inside && depth_t_inside;
+      const bool mask_5 = holds_7 && col < Nb && col_inside && depth_t_inside;
       const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
       const float tangent_b_value = has_tangent_b ?
           (mask_5 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -2445,7 +2447,7 @@ inline void int_float_jvp_pieces(
       const float b_scale = has_sb ? (fast_math ? power_2 : (t10 == uchar(255) ? NAN : power_2)) :
           0.0f;
       const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? tangent_right : 0.0f);
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_7 ? tangent_right : 0.0f) : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
   }
@@ -3569,9 +3571,10 @@ inline void float_int_jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
+        const bool holds_2 = depth < Ka;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
-        const bool mask = depth < Ka && holds && row_inside && depth_inside;
         const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
+        const bool mask = holds_2 && holds && row_inside && depth_inside;
         const float tangent_a_value = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
         const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
         const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
@@ -3584,7 +3587,7 @@ inline void float_int_jvp(
         const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) :
             0.0f;
         const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-        set_left(shared, team, i, depth_inside ? tangent_left : 0.0f);
+        set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3594,28 +3597,28 @@ inline void float_int_jvp(
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
         const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-        const bool holds_2 = col < Nb;
+        const bool holds_3 = col < Nb;
         const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-        const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-        const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+        const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+        const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
         const long b_offset = col * b_nb_stride;
-        const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_2 &&
+        const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
             col_inside && depth_t_inside : false;
         const B b_taken = b_format_is_e2m1 && b_k_pack ?
             (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
         const B along = b_format_is_e2m1 && b_k_pack ?
-            (holds_2 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
+            (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
         const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-        const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-        const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-        const bool holds_7 = depth_t < Kb;
+        const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+        const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+        const bool holds_8 = depth_t < Kb;
         const long b_offset_2 = b_row + depth_t * b_kb_stride;
-        const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_7 && holds_5 && holds_6 &&
+        const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
             col_inside && depth_t_inside : false;
         const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
             (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
         const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-            (holds_5 && holds_6 && holds_7 ? b_taken_2 : B(0)) : B(0);
+            (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
         const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
         const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
             ushort(0);
@@ -3625,11 +3628,11 @@ inline void float_int_jvp(
             ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
         const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f :
             0.0f;
-        const bool mask_5 = !b_format_is_e2m1 ? holds_7 && holds_2 && col_inside &&
+        const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside &&
             depth_t_inside : false;
         const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
             B(0);
-        const B whole = !b_format_is_e2m1 ? (holds_2 && holds_7 ? b_taken_3 : B(0)) : B(0);
+        const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
         const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
         const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
             float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -3746,9 +3749,10 @@ inline void float_int_jvp_pieces(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
+      const bool holds_2 = depth < Ka;
       const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
-      const bool mask = depth < Ka && holds && row_inside && depth_inside;
       const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
+      const bool mask = holds_2 && holds && row_inside && depth_inside;
       const float tangent_a_value = has_tangent_a ?
           (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
@@ -3761,7 +3765,7 @@ inline void float_int_jvp_pieces(
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
       const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
       const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
-      set_left(shared, team, i, depth_inside ? tangent_left : 0.0f);
+      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -3771,28 +3775,28 @@ inline void float_int_jvp_pieces(
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
       const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_2 = col < Nb;
+      const bool holds_3 = col < Nb;
       const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+      const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_2 &&
+      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
       const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_2 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
+          (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
       const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool holds_7 = depth_t < Kb;
+      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+      const bool holds_8 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_7 && holds_5 && holds_6 &&
+      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_5 && holds_6 && holds_7 ? b_taken_2 : B(0)) : B(0);
+          (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
       const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
       const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
           ushort(0);
@@ -3801,11 +3805,11 @@ inline void float_int_jvp_pieces(
       const ushort t7 = b_format_is_e2m1 ?
           ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
       const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_5 = !b_format_is_e2m1 ? holds_7 && holds_2 && col_inside && depth_t_inside :
+      const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside && depth_t_inside :
           false;
       const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
           B(0);
-      const B whole = !b_format_is_e2m1 ? (holds_2 && holds_7 ? b_taken_3 : B(0)) : B(0);
+      const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -4978,7 +4982,7 @@ inline void vjp_5(
   }
 }
 
-// Rows of any width, a tile at a time.
+// One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename TangentAccPtr,
     typename Ints, typename Floats>
@@ -4998,131 +5002,193 @@ inline void jvp(
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
-  const long K = ints[2];
-  const long N = ints[3];
-  const long M = ints[4];
+  const long N = ints[2];
+  const long K = ints[3];
+  const long Kb = ints[4];
   const long Ma = ints[5];
   const long Ka = ints[6];
   const long G = ints[7];
   const long Nb = ints[8];
-  const long Kb = ints[9];
-  const bool has_tangent_a = ints[10];
-  const bool has_sa = ints[11];
-  const bool fast_math = ints[12];
-  const bool has_sb = ints[13];
-  const bool has_tangent_b = ints[14];
-  const bool has_tangent_acc = ints[15];
-  const Ints batch_axes = ints + ints[16];
-  const Ints tangent_a_batch_strides = ints + ints[17];
-  const long tangent_a_ma_stride = ints[18];
-  const long tangent_a_ka_stride = ints[19];
-  const Ints sa_batch_strides = ints + ints[20];
-  const long sa_m_stride = ints[21];
-  const long sa_g_stride = ints[22];
-  const Ints b_batch_strides = ints + ints[23];
-  const long b_nb_stride = ints[24];
-  const long b_kb_stride = ints[25];
-  const Ints sb_batch_strides = ints + ints[26];
+  const bool has_sa = ints[9];
+  const bool fast_math = ints[10];
+  const bool has_sb = ints[11];
+  const bool has_tangent_b = ints[12];
+  const bool has_tangent_a = ints[13];
+  const bool has_tangent_acc = ints[14];
+  const Ints batch_axes = ints + ints[15];
+  const Ints a_batch_strides = ints + ints[16];
+  const long a_ma_stride = ints[17];
+  const long a_ka_stride = ints[18];
+  const Ints sa_batch_strides = ints + ints[19];
+  const long sa_m_stride = ints[20];
+  const long sa_g_stride = ints[21];
+  const Ints tangent_b_batch_strides = ints + ints[22];
+  const long tangent_b_kb_stride = ints[23];
+  const long tangent_b_nb_stride = ints[24];
+  const Ints sb_batch_strides = ints + ints[25];
+  const long sb_g_stride = ints[26];
   const long sb_n_stride = ints[27];
-  const long sb_g_stride = ints[28];
-  const Ints a_batch_strides = ints + ints[29];
-  const long a_ma_stride = ints[30];
-  const long a_ka_stride = ints[31];
-  const Ints tangent_b_batch_strides = ints + ints[32];
-  const long tangent_b_nb_stride = ints[33];
-  const long tangent_b_kb_stride = ints[34];
-  const Ints tangent_acc_batch_strides = ints + ints[35];
-  const long tangent_acc_m_stride = ints[36];
-  const long tangent_acc_n_stride = ints[37];
+  const Ints tangent_a_batch_strides = ints + ints[28];
+  const long tangent_a_ma_stride = ints[29];
+  const long tangent_a_ka_stride = ints[30];
+  const Ints b_batch_strides = ints + ints[31];
+  const long b_kb_stride = ints[32];
+  const long b_nb_stride = ints[33];
+  const Ints tangent_acc_batch_strides = ints + ints[34];
+  const long tangent_acc_m_stride = ints[35];
+  const long tangent_acc_n_stride = ints[36];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long row = team.index;
+  const Corner corner = find_corner(group, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
-  const bool holds = m < Ma;
-  const long batch = index_quotient(t1, M);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(batch, batch_axes, tangent_a_batch_strides) : 0;
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const bool holds_2 = n < Nb;
-  const long b_row = has_tangent_a ? strided_offset(batch, batch_axes, b_batch_strides) : 0;
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(batch, batch_axes, a_batch_strides) : 0;
+  const bool holds = row < Ma;
+  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
-      strided_offset(batch, batch_axes, tangent_b_batch_strides) : 0;
-  float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  for (long start = 0; start < (min(min(K, Ka), Kb)); start += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = start + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool holds_2 = depth < Ka;
+      const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
+      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
+      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+    }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const bool holds_3 = col < Ka;
-      const bool holds_4 = holds && holds_3;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + m * tangent_a_ma_stride : 0;
-      const bool mask = holds_3 && holds && row_inside && col_inside;
-      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + col *
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = start + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < K;
+      const bool holds_3 = depth_t < Kb;
+      const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
+          0;
+      const bool holds_4 = col < Nb;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
+      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+          tangent_b_nb_stride : 0;
+      const float tangent_b_value = has_tangent_b ?
+          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
+      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
+          0.0f;
+      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_3 ? tangent_right : 0.0f) : 0.0f);
+    }
+    multiply_add(tangent_y_product_so_far, team, shared);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = start + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool holds_2 = depth < Ka;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
+      const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
           tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
           (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range = block_2 >= 0 && block_2 < G;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t3)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t2 == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_tangent_a ?
-          (has_sa ? tangent_a_value * a_scale : tangent_a_value) : 0.0f;
-      const bool holds_5 = col < Kb;
-      const bool holds_6 = holds_2 && holds_5;
-      const bool mask_3 = holds_5 && holds_2 && row_inside && col_inside;
-      const long b_offset = has_tangent_a ? b_row + n * b_nb_stride + col * b_kb_stride : 0;
-      const float b_taken = has_tangent_a ? (mask_3 ? float(b_ptr[b_offset]) : 0.0f) : 0.0f;
-      const float b_value = has_tangent_a ? (holds_6 ? b_taken : 0.0f) : 0.0f;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar t4 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-      const uint t5 = has_sb ? max(shift_left(uint(t4), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t5)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t4 == uchar(255) ? NAN : power_2)) :
-          0.0f;
-      const float right = has_tangent_a ? (has_sb ? b_value * b_scale : b_value) : 0.0f;
-      const long a_offset = has_tangent_b ? a_row + m * a_ma_stride + col * a_ka_stride : 0;
-      const float a_taken = has_tangent_b ? (mask ? float(a_ptr[a_offset]) : 0.0f) : 0.0f;
-      const float a_value = has_tangent_b ? (holds_4 ? a_taken : 0.0f) : 0.0f;
-      const float left = has_tangent_b ? (has_sa ? a_value * a_scale : a_value) : 0.0f;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_row + n * tangent_b_nb_stride : 0;
-      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
-          tangent_b_kb_stride : 0;
-      const float tangent_b_value = has_tangent_b ?
-          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-      const float tangent_right = has_tangent_b ?
-          (has_sb ? tangent_b_value * b_scale : tangent_b_value) : 0.0f;
-      const float t6 = has_tangent_a ? (holds_4 ? tangent_left * right : 0.0f) : 0.0f;
-      const float t7 = has_tangent_b ? (holds_6 ? left * tangent_right : 0.0f) : 0.0f;
-      lane_tangent_y_sum += col_inside ? t6 + t7 : 0.0f;
+      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
+      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
+      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
     }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = start + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < K;
+      const bool holds_4 = col < Nb;
+      const bool holds_3 = depth_t < Kb;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
+      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
+      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
+          0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
+    }
+    multiply_add(tangent_y_product_so_far_2, team, shared);
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  float tangent_y_product_items[ITEMS];
+  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+  float tangent_y_product_items_2[ITEMS];
+  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+  const bool holds_5 = holds && has_tangent_a;
   const long tangent_acc_row = has_tangent_acc ?
-      strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
-  const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
-      tangent_acc_n_stride : 0;
-  const float tangent_acc = has_tangent_acc ?
-      (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-  const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
-  if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
+      strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const bool holds_4 = col < Nb;
+    const float t5 = holds_4 && has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float t6 = (holds_5 ? tangent_y_product_items_2[i] : 0.0f) + t5;
+    const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
+        tangent_acc_m_stride : 0;
+    const bool mask_5 = row_inside && col_inside;
+    const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
+        tangent_acc_n_stride : 0;
+    const float tangent_acc = has_tangent_acc ?
+        (mask_5 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+    const float tangent_y = has_tangent_acc ? t6 + tangent_acc : t6;
+    if (mask_5) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
+  }
 }
 
-// Few long rows: each team reduces one piece of a row.
+// Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename A, typename B, typename APtr, typename SaPtr, typename BPtr,
     typename SbPtr, typename TangentAPtr, typename TangentBPtr, typename Ints, typename Floats>
 inline void jvp_pieces(
@@ -5134,135 +5200,199 @@ inline void jvp_pieces(
     TangentBPtr tangent_b_ptr,
     Ints ints,
     Floats floats,
-    device float* tangent_y_sum_pieces_ptr,
+    device float* tangent_y_product_pieces_ptr,
+    device float* tangent_y_product_pieces_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
-  const long K = ints[2];
+  const long N = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long M = ints[5];
+  const long K = ints[4];
+  const long Kb = ints[5];
   const long Ma = ints[6];
   const long Ka = ints[7];
   const long G = ints[8];
   const long Nb = ints[9];
-  const long Kb = ints[10];
-  const long width = ints[11];
-  const bool has_tangent_a = ints[12];
-  const bool has_sa = ints[13];
-  const bool fast_math = ints[14];
-  const bool has_sb = ints[15];
-  const bool has_tangent_b = ints[16];
+  const long width = ints[10];
+  const long batch = ints[11];
+  const bool has_sa = ints[12];
+  const bool fast_math = ints[13];
+  const bool has_sb = ints[14];
+  const bool has_tangent_b = ints[15];
+  const bool has_tangent_a = ints[16];
   const Ints batch_axes = ints + ints[17];
-  const Ints tangent_a_batch_strides = ints + ints[18];
-  const long tangent_a_ma_stride = ints[19];
-  const long tangent_a_ka_stride = ints[20];
+  const Ints a_batch_strides = ints + ints[18];
+  const long a_ma_stride = ints[19];
+  const long a_ka_stride = ints[20];
   const Ints sa_batch_strides = ints + ints[21];
   const long sa_m_stride = ints[22];
   const long sa_g_stride = ints[23];
-  const Ints b_batch_strides = ints + ints[24];
-  const long b_nb_stride = ints[25];
-  const long b_kb_stride = ints[26];
+  const Ints tangent_b_batch_strides = ints + ints[24];
+  const long tangent_b_kb_stride = ints[25];
+  const long tangent_b_nb_stride = ints[26];
   const Ints sb_batch_strides = ints + ints[27];
-  const long sb_n_stride = ints[28];
-  const long sb_g_stride = ints[29];
-  const Ints a_batch_strides = ints + ints[30];
-  const long a_ma_stride = ints[31];
-  const long a_ka_stride = ints[32];
-  const Ints tangent_b_batch_strides = ints + ints[33];
-  const long tangent_b_nb_stride = ints[34];
-  const long tangent_b_kb_stride = ints[35];
+  const long sb_g_stride = ints[28];
+  const long sb_n_stride = ints[29];
+  const Ints tangent_a_batch_strides = ints + ints[30];
+  const long tangent_a_ma_stride = ints[31];
+  const long tangent_a_ka_stride = ints[32];
+  const Ints b_batch_strides = ints + ints[33];
+  const long b_kb_stride = ints[34];
+  const long b_nb_stride = ints[35];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
-  const bool row_inside = piece < pieces;
+  const long block = index_quotient(group, pieces);
+  const long piece = group - block * pieces;
+  const Corner corner = find_corner(block, rows, N, 8 * ITEMS);
+  const long matrix = corner.matrix;
+  const long first_col = corner.first_col;
+  const long row = corner.first_row + thread_index / 8;
+  const bool row_inside = row < rows;
 
-  const long t1 = index_quotient(row, N);
-  const long m = index_remainder(t1, M);
-  const bool holds = m < Ma;
-  const long batch = index_quotient(t1, M);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(batch, batch_axes, tangent_a_batch_strides) : 0;
-  const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  const long n = index_remainder(row, N);
-  const bool holds_2 = n < Nb;
-  const long b_row = has_tangent_a ? strided_offset(batch, batch_axes, b_batch_strides) : 0;
-  const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(batch, batch_axes, a_batch_strides) : 0;
+  const bool holds = row < Ma;
+  const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
+  const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
-      strided_offset(batch, batch_axes, tangent_b_batch_strides) : 0;
-  float lane_tangent_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
+  const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
+  const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  const long position = piece * width;
+  for (long start = max(position,
+      long(0)); start < (min(min(min(K, position + width), Ka), Kb)); start += 32) {
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = start + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool holds_2 = depth < Ka;
+      const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
+      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
+      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
+      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const float left = has_sa ? a_value * a_scale : a_value;
+      set_left(shared, team, i, depth_inside ? (depth < Kb ? left : 0.0f) : 0.0f);
+    }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < piece_end;
-      const bool holds_3 = col < Ka;
-      const bool holds_4 = holds && holds_3;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + m * tangent_a_ma_stride : 0;
-      const bool mask = holds_3 && holds && row_inside && col_inside;
-      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + col *
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = start + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < K;
+      const bool holds_3 = depth_t < Kb;
+      const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
+          0;
+      const bool holds_4 = col < Nb;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
+      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
+          tangent_b_nb_stride : 0;
+      const float tangent_b_value = has_tangent_b ?
+          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
+      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
+          0.0f;
+      const float tangent_right = has_sb ? tangent_b_value * b_scale : tangent_b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (holds_3 ? tangent_right : 0.0f) : 0.0f);
+    }
+    multiply_add(tangent_y_product_so_far, team, shared);
+    threadgroup_barrier(mem_flags::mem_threadgroup);
+    #pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const long depth = start + team.lane + 8 * i;
+      const bool depth_inside = depth < K;
+      const bool holds_2 = depth < Ka;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
+      const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
           tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
           (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range = block_2 >= 0 && block_2 < G;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
-      const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
-      const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
-      const float power = has_sa ? float(same_bits<float>(t3)) : 0.0f;
-      const float a_scale = has_sa ? (fast_math ? power : (t2 == uchar(255) ? NAN : power)) : 0.0f;
-      const float tangent_left = has_tangent_a ?
-          (has_sa ? tangent_a_value * a_scale : tangent_a_value) : 0.0f;
-      const bool holds_5 = col < Kb;
-      const bool holds_6 = holds_2 && holds_5;
-      const bool mask_3 = holds_5 && holds_2 && row_inside && col_inside;
-      const long b_offset = has_tangent_a ? b_row + n * b_nb_stride + col * b_kb_stride : 0;
-      const float b_taken = has_tangent_a ? (mask_3 ? float(b_ptr[b_offset]) : 0.0f) : 0.0f;
-      const float b_value = has_tangent_a ? (holds_6 ? b_taken : 0.0f) : 0.0f;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
-      const uchar t4 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
-      const uint t5 = has_sb ? max(shift_left(uint(t4), uint(23)), uint(4194304)) : uint(0);
-      const float power_2 = has_sb ? float(same_bits<float>(t5)) : 0.0f;
-      const float b_scale = has_sb ? (fast_math ? power_2 : (t4 == uchar(255) ? NAN : power_2)) :
-          0.0f;
-      const float right = has_tangent_a ? (has_sb ? b_value * b_scale : b_value) : 0.0f;
-      const long a_offset = has_tangent_b ? a_row + m * a_ma_stride + col * a_ka_stride : 0;
-      const float a_taken = has_tangent_b ? (mask ? float(a_ptr[a_offset]) : 0.0f) : 0.0f;
-      const float a_value = has_tangent_b ? (holds_4 ? a_taken : 0.0f) : 0.0f;
-      const float left = has_tangent_b ? (has_sa ? a_value * a_scale : a_value) : 0.0f;
-      const long tangent_b_offset = has_tangent_b ? tangent_b_row + n * tangent_b_nb_stride : 0;
-      const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
-          tangent_b_kb_stride : 0;
-      const float tangent_b_value = has_tangent_b ?
-          (mask_3 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-      const float tangent_right = has_tangent_b ?
-          (has_sb ? tangent_b_value * b_scale : tangent_b_value) : 0.0f;
-      const float t6 = has_tangent_a ? (holds_4 ? tangent_left * right : 0.0f) : 0.0f;
-      const float t7 = has_tangent_b ? (holds_6 ? left * tangent_right : 0.0f) : 0.0f;
-      lane_tangent_y_sum += col_inside ? t6 + t7 : 0.0f;
+      const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
+      const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
+      const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
+      const float a_scale = has_sa ? (fast_math ? power : (t1 == uchar(255) ? NAN : power)) : 0.0f;
+      const float tangent_left = has_sa ? tangent_a_value * a_scale : tangent_a_value;
+      set_left(shared, team, i, depth_inside ? (holds_2 ? tangent_left : 0.0f) : 0.0f);
     }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const Cell cell = find_cell<ITEMS>(team, i, false);
+      const long depth_t = start + cell.down;
+      const long col = first_col + cell.across;
+      const bool col_inside = col < N;
+      const bool depth_t_inside = depth_t < K;
+      const bool holds_4 = col < Nb;
+      const bool holds_3 = depth_t < Kb;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
+      const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
+      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
+      const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
+      const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
+      const float b_scale = has_sb ? (fast_math ? power_2 : (t3 == uchar(255) ? NAN : power_2)) :
+          0.0f;
+      const float right = has_sb ? b_value * b_scale : b_value;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? (depth_t < Ka ? right : 0.0f) : 0.0f);
+    }
+    multiply_add(tangent_y_product_so_far_2, team, shared);
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[row * pieces + piece] = tangent_y_sum;
+  float tangent_y_product_items[ITEMS];
+  spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+  float tangent_y_product_items_2[ITEMS];
+  spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = first_col + team.lane + 8 * i;
+    const bool col_inside = col < N;
+    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const bool mask_5 = row_inside && col_inside;
+    if (mask_5) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+    if (mask_5) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+  }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename A, typename B, typename TangentAccPtr, typename TangentYSumPiecesPtr,
-    typename Ints, typename Floats>
+template <int ITEMS, typename A, typename B, typename TangentAccPtr,
+    typename TangentYProductPiecesPtr, typename TangentYProductPieces2Ptr, typename Ints,
+    typename Floats>
 inline void jvp_join(
     TangentAccPtr tangent_acc_ptr,
-    TangentYSumPiecesPtr tangent_y_sum_pieces_ptr,
+    TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
+    TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_ptr,
@@ -5274,44 +5404,57 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_acc = ints[5];
-  const Ints batch_axes = ints + ints[6];
-  const Ints tangent_acc_batch_strides = ints + ints[7];
-  const long tangent_acc_m_stride = ints[8];
-  const long tangent_acc_n_stride = ints[9];
+  const long Ma = ints[5];
+  const long Nb = ints[6];
+  const bool has_tangent_acc = ints[7];
+  const bool has_tangent_a = ints[8];
+  const bool has_tangent_b = ints[9];
+  const Ints batch_axes = ints + ints[10];
+  const Ints tangent_acc_batch_strides = ints + ints[11];
+  const long tangent_acc_m_stride = ints[12];
+  const long tangent_acc_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_product = 0.0f;
+  float lane_tangent_y_product_2 = 0.0f;
   for (long start = 0; start < cols; start += lanes * ITEMS) {
     const Span span = find_span(team, start, cols);
-    float tangent_y_sum_pieces_items[ITEMS];
-    load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * cols, 1, span,
+    float tangent_y_product_pieces_2_items[ITEMS];
+    load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
+        row_inside);
+    float tangent_y_product_pieces_items[ITEMS];
+    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
+      const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
+      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
+      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+      lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
     }
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const long t1 = has_tangent_acc ? index_quotient(row, N) : 0;
+  const long t1 = index_quotient(row, N);
+  const long m = index_remainder(t1, M);
+  const float tangent_y_product = team_reduce<Sum>(lane_tangent_y_product_2, team, shared);
+  const long n = index_remainder(row, N);
+  const float tangent_y_product_2 = team_reduce<Sum>(lane_tangent_y_product, team, shared);
+  const float t2 = n < Nb && has_tangent_b ? tangent_y_product_2 : 0.0f;
+  const float t3 = (m < Ma && has_tangent_a ? tangent_y_product : 0.0f) + t2;
   const long batch = has_tangent_acc ? index_quotient(t1, M) : 0;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(batch, batch_axes, tangent_acc_batch_strides) : 0;
-  const long m = has_tangent_acc ? index_remainder(t1, M) : 0;
-  const long n = has_tangent_acc ? index_remainder(row, N) : 0;
   const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + m * tangent_acc_m_stride : 0;
   const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + n *
       tangent_acc_n_stride : 0;
   const float tangent_acc = has_tangent_acc ?
       (row_inside ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
-  const float tangent_y = has_tangent_acc ? tangent_y_sum + tangent_acc : tangent_y_sum;
+  const float tangent_y = has_tangent_acc ? t3 + tangent_acc : t3;
   if (row_inside && team.lane == 0) tangent_y_ptr[row] = tangent_y;
 }
 
@@ -5962,7 +6105,7 @@ template <int ITEMS, typename A, typename B>
     device float* tangent_y_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
+  threadgroup long shared[2560];
   jvp<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_b_ptr, tangent_acc_ptr,
       ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
@@ -5977,26 +6120,28 @@ template <int ITEMS, typename A, typename B>
     device const B* tangent_b_ptr [[buffer(5)]],
     constant long* ints [[buffer(6)]],
     constant float* floats [[buffer(7)]],
-    device float* tangent_y_sum_pieces_ptr [[buffer(8)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(8)]],
+    device float* tangent_y_product_pieces_2_ptr [[buffer(9)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[8];
+  threadgroup long shared[2560];
   jvp_pieces<ITEMS, A, B>(a_ptr, sa_ptr, b_ptr, sb_ptr, tangent_a_ptr, tangent_b_ptr, ints, floats,
-      tangent_y_sum_pieces_ptr, shared, group, thread_index);
+      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename A, typename B>
 [[kernel]] void jvp_join_entry(
     device const float* tangent_acc_ptr [[buffer(0)]],
-    device const float* tangent_y_sum_pieces_ptr [[buffer(1)]],
-    constant long* ints [[buffer(2)]],
-    constant float* floats [[buffer(3)]],
-    device float* tangent_y_ptr [[buffer(4)]],
+    device const float* tangent_y_product_pieces_ptr [[buffer(1)]],
+    device const float* tangent_y_product_pieces_2_ptr [[buffer(2)]],
+    constant long* ints [[buffer(3)]],
+    constant float* floats [[buffer(4)]],
+    device float* tangent_y_ptr [[buffer(5)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_sum_pieces_ptr, ints, floats, tangent_y_ptr,
-      shared, group, thread_index);
+  jvp_join<ITEMS, A, B>(tangent_acc_ptr, tangent_y_product_pieces_ptr,
+      tangent_y_product_pieces_2_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
 }
 
 #define INSTANTIATE_ENTRY(name, entry, ...) \
@@ -6089,7 +6234,9 @@ INSTANTIATE_FLOAT_INT("_bfloat16_uint8", bfloat, uchar)
   INSTANTIATE_ENTRY("vjp_4_8" dtypes, vjp_4_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_5_8" dtypes, vjp_5_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float8_e4m3fn_float8_e4m3fn", Float8<3>, Float8<3>)

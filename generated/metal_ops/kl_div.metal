@@ -2,11 +2,12 @@
 // Do not edit. To regenerate: nuvecgen build kl_div
 //
 // The Kullback-Leibler divergence of each row of log-probabilities from its target. The target
-// holds probabilities, or their logarithms if log_target is set.
+// holds probabilities, or their logarithms if log_target is set. A class of probability 0 adds 0.
 //
 // Formula:
-//     from_logs = exp(target) * (target - log_probs)
-//     from_probabilities = xlogy(target, target) - target * log_probs
+//     from_logs = where(target == -inf, 0, exp(target) * (target - log_probs))
+//     is_ruled_out = (target == 0) & (log_probs == -inf)
+//     from_probabilities = xlogy(target, target) - target * where(is_ruled_out, 0, log_probs)
 //     loss = sum(from_logs if log_target else from_probabilities, V)
 //
 // At ties and kinks:
@@ -239,10 +240,14 @@ inline void forward(
     const bool col_inside = col < V;
     const float target = target_items[i];
     const float log_probs = log_probs_items[i];
-    const float from_logs = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-    const bool holds = !log_target ? target == 0.0f && !is_nan(target) : false;
-    const float xlogy_out = !log_target ? (holds ? 0.0f : target * precise::log(target)) : 0.0f;
-    const float from_probabilities = !log_target ? xlogy_out - target * log_probs : 0.0f;
+    const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+    const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
+    const bool holds = !log_target ? target == 0.0f : false;
+    const float xlogy_out = !log_target ?
+        (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
+    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+    const float from_probabilities = !log_target ? xlogy_out - target *
+        (is_ruled_out ? 0.0f : log_probs) : 0.0f;
     lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
   }
 
@@ -291,12 +296,16 @@ inline void forward_wide(
       const bool col_inside = col < V;
       const float target = target_items[i];
       const float log_probs = log_probs_items[i];
-      const float from_logs = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f && !is_nan(target) : false;
-      const float xlogy_out = !log_target ? (holds ? 0.0f : target * precise::log(target)) : 0.0f;
-      const float from_probabilities = !log_target ? xlogy_out - target * log_probs : 0.0f;
-      const float t1 = log_target ? from_logs : from_probabilities;
-      lane_loss += col_inside ? t1 : 0.0f;
+      const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
+      const bool holds = !log_target ? target == 0.0f : false;
+      const float t2 = !log_target ? target * precise::log(target) : 0.0f;
+      const float xlogy_out = !log_target ? (holds && !is_nan(target) ? 0.0f : t2) : 0.0f;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+      const float from_probabilities = !log_target ? xlogy_out - target *
+          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float t3 = log_target ? from_logs : from_probabilities;
+      lane_loss += col_inside ? t3 : 0.0f;
     }
   }
 
@@ -350,12 +359,16 @@ inline void forward_pieces(
       const bool col_inside = col < piece_end;
       const float target = target_items[i];
       const float log_probs = log_probs_items[i];
-      const float from_logs = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
-      const bool holds = !log_target ? target == 0.0f && !is_nan(target) : false;
-      const float xlogy_out = !log_target ? (holds ? 0.0f : target * precise::log(target)) : 0.0f;
-      const float from_probabilities = !log_target ? xlogy_out - target * log_probs : 0.0f;
-      const float t1 = log_target ? from_logs : from_probabilities;
-      lane_loss += col_inside ? t1 : 0.0f;
+      const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
+      const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
+      const bool holds = !log_target ? target == 0.0f : false;
+      const float t2 = !log_target ? target * precise::log(target) : 0.0f;
+      const float xlogy_out = !log_target ? (holds && !is_nan(target) ? 0.0f : t2) : 0.0f;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+      const float from_probabilities = !log_target ? xlogy_out - target *
+          (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float t3 = log_target ? from_logs : from_probabilities;
+      lane_loss += col_inside ? t3 : 0.0f;
     }
   }
 
@@ -422,9 +435,9 @@ inline void vjp(
   const bool log_probs_is_stretched = ints[7];
   const bool target_is_stretched = ints[8];
   const Ints batch_axes = ints + ints[9];
-  const Ints grad_loss_batch_strides = ints + ints[10];
-  const Ints target_batch_strides = ints + ints[11];
-  const long target_v_stride = ints[12];
+  const Ints target_batch_strides = ints + ints[10];
+  const long target_v_stride = ints[11];
+  const Ints grad_loss_batch_strides = ints + ints[12];
   const Ints log_probs_batch_strides = ints + ints[13];
   const long log_probs_v_stride = ints[14];
 
@@ -434,34 +447,38 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, V);
 
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long grad_loss_row = strided_offset(row, batch_axes, grad_loss_batch_strides);
   const float grad_loss = row_inside ? float(grad_loss_ptr[grad_loss_row]) : 0.0f;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long position = row * V;
   float target_items[ITEMS];
   load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
   float log_probs_items[ITEMS];
-  if (has_grad_target) {
-    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
-  }
+  load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
   float grad_log_probs_items[ITEMS];
   float grad_target_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float target = target_items[i];
+    const bool holds = log_target ? target != -INFINITY : false;
     const float t1 = log_target ? grad_loss * precise::exp(target) : 0.0f;
+    const float t2 = log_target ? (holds ? t1 : 0.0f) : 0.0f;
+    const bool holds_2 = !log_target ? target == 0.0f : false;
+    const float log_probs = log_probs_items[i];
+    const bool is_ruled_out = !log_target ? holds_2 && log_probs == -INFINITY : false;
     if (has_grad_log_probs) {
-      const float grad_log_probs = log_target ? 0.0f - t1 : -(grad_loss * target);
+      const float t3 = !log_target ? (is_ruled_out ? 0.0f : -(grad_loss * target)) : 0.0f;
+      const float grad_log_probs = log_target ? 0.0f - t2 : t3;
       grad_log_probs_items[i] = grad_log_probs;
     }
     if (has_grad_target) {
-      const float log_probs = log_probs_items[i];
-      const bool flat = !log_target ? target == 0.0f && target <= 0.0f : false;
-      const float t2 = !log_target ? grad_loss * precise::log(target) : 0.0f;
-      const float t3 = !log_target ? (flat ? 0.0f : grad_loss * (target / target) + t2) : 0.0f;
-      const float t4 = log_target ? t1 + (target - log_probs) * t1 : t3;
-      const float grad_target = t4 - (log_target ? 0.0f : grad_loss * log_probs);
+      const bool flat = !log_target ? holds_2 && target <= 0.0f : false;
+      const float t4 = !log_target ? grad_loss * precise::log(target) : 0.0f;
+      const float t5 = !log_target ? (flat ? 0.0f : grad_loss * (target / target) + t4) : 0.0f;
+      const float t6 = log_target ? t2 + (holds ? (target - log_probs) * t1 : 0.0f) : 0.0f;
+      const float t7 = !log_target ? grad_loss * (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float grad_target = (log_target ? t6 : t5) - (log_target ? 0.0f : t7);
       grad_target_items[i] = grad_target;
     }
   }
@@ -504,10 +521,10 @@ inline void jvp(
   const bool has_tangent_target = ints[4];
   const bool has_tangent_log_probs = ints[5];
   const Ints batch_axes = ints + ints[6];
-  const Ints tangent_target_batch_strides = ints + ints[7];
-  const long tangent_target_v_stride = ints[8];
-  const Ints target_batch_strides = ints + ints[9];
-  const long target_v_stride = ints[10];
+  const Ints target_batch_strides = ints + ints[7];
+  const long target_v_stride = ints[8];
+  const Ints tangent_target_batch_strides = ints + ints[9];
+  const long tangent_target_v_stride = ints[10];
   const Ints log_probs_batch_strides = ints + ints[11];
   const long log_probs_v_stride = ints[12];
   const Ints tangent_log_probs_batch_strides = ints + ints[13];
@@ -518,25 +535,22 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, V);
 
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = has_tangent_target ?
-      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float lane_tangent_loss = 0.0f;
+  float target_items[ITEMS];
+  load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
   float tangent_target_items[ITEMS];
   if (has_tangent_target) {
     load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
         tangent_target_v_stride, span, row_inside);
   }
-  float target_items[ITEMS];
-  load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
   float log_probs_items[ITEMS];
-  if (has_tangent_target) {
-    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
-  }
+  load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
   float tangent_log_probs_items[ITEMS];
   if (has_tangent_log_probs) {
     load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -546,9 +560,9 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < V;
-    const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
     const float target = target_items[i];
-    const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
+    const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+    const float log_probs = log_probs_items[i];
     const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
         tangent_target : 0.0f;
     const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
@@ -556,16 +570,20 @@ inline void jvp(
         (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
     const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
     const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-    const bool flat = !log_target && has_tangent_target ? target == 0.0f && target <= 0.0f : false;
+    const bool holds = !log_target ? target == 0.0f : false;
+    const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
     const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
         tangent_target : 0.0f;
-    const float t4 = !log_target ? (has_tangent_log_probs ? tangent_log_probs * target : 0.0f) :
-        0.0f;
-    const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) - t4 : 0.0f;
-    const float t6 = !log_target && has_tangent_target ? t5 - log_probs * tangent_target : 0.0f;
-    const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t6 : t5) : 0.0f;
-    const float t7 = log_target ? tangent_from_logs : tangent_from_probabilities;
-    lane_tangent_loss += col_inside ? t7 : 0.0f;
+    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+    const float t4 = !log_target && has_tangent_log_probs ?
+        (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+    const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
+    const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
+    const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
+        tangent_target : 0.0f;
+    const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
+    const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+    lane_tangent_loss += col_inside ? (log_target ? t8 : tangent_from_probabilities) : 0.0f;
   }
 
   const float tangent_loss = team_reduce<Sum>(lane_tangent_loss, team, shared);
@@ -593,10 +611,10 @@ inline void jvp_wide(
   const bool has_tangent_target = ints[4];
   const bool has_tangent_log_probs = ints[5];
   const Ints batch_axes = ints + ints[6];
-  const Ints tangent_target_batch_strides = ints + ints[7];
-  const long tangent_target_v_stride = ints[8];
-  const Ints target_batch_strides = ints + ints[9];
-  const long target_v_stride = ints[10];
+  const Ints target_batch_strides = ints + ints[7];
+  const long target_v_stride = ints[8];
+  const Ints tangent_target_batch_strides = ints + ints[9];
+  const long tangent_target_v_stride = ints[10];
   const Ints log_probs_batch_strides = ints + ints[11];
   const long log_probs_v_stride = ints[12];
   const Ints tangent_log_probs_batch_strides = ints + ints[13];
@@ -606,28 +624,24 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = has_tangent_target ?
-      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float lane_tangent_loss = 0.0f;
   for (long start = 0; start < V; start += lanes * ITEMS) {
     const Span span = find_span(team, start, V);
+    float target_items[ITEMS];
+    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float tangent_target_items[ITEMS];
     if (has_tangent_target) {
       load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
           tangent_target_v_stride, span, row_inside);
     }
-    float target_items[ITEMS];
-    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float log_probs_items[ITEMS];
-    if (has_tangent_target) {
-      load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span,
-          row_inside);
-    }
+    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
     float tangent_log_probs_items[ITEMS];
     if (has_tangent_log_probs) {
       load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -637,9 +651,9 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < V;
-      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float target = target_items[i];
-      const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
+      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float log_probs = log_probs_items[i];
       const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
           tangent_target : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
@@ -647,17 +661,21 @@ inline void jvp_wide(
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
       const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-      const bool flat = !log_target && has_tangent_target ? target == 0.0f && target <= 0.0f :
-          false;
+      const bool holds = !log_target ? target == 0.0f : false;
+      const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
       const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
           tangent_target : 0.0f;
-      const float t4 = !log_target ? (has_tangent_log_probs ? tangent_log_probs * target : 0.0f) :
-          0.0f;
-      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) - t4 : 0.0f;
-      const float t6 = !log_target && has_tangent_target ? t5 - log_probs * tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t6 : t5) : 0.0f;
-      const float t7 = log_target ? tangent_from_logs : tangent_from_probabilities;
-      lane_tangent_loss += col_inside ? t7 : 0.0f;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+      const float t4 = !log_target && has_tangent_log_probs ?
+          (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
+      const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
+      const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
+          tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
+      const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      const float t9 = log_target ? t8 : tangent_from_probabilities;
+      lane_tangent_loss += col_inside ? t9 : 0.0f;
     }
   }
 
@@ -688,10 +706,10 @@ inline void jvp_pieces(
   const bool has_tangent_target = ints[6];
   const bool has_tangent_log_probs = ints[7];
   const Ints batch_axes = ints + ints[8];
-  const Ints tangent_target_batch_strides = ints + ints[9];
-  const long tangent_target_v_stride = ints[10];
-  const Ints target_batch_strides = ints + ints[11];
-  const long target_v_stride = ints[12];
+  const Ints target_batch_strides = ints + ints[9];
+  const long target_v_stride = ints[10];
+  const Ints tangent_target_batch_strides = ints + ints[11];
+  const long tangent_target_v_stride = ints[12];
   const Ints log_probs_batch_strides = ints + ints[13];
   const long log_probs_v_stride = ints[14];
   const Ints tangent_log_probs_batch_strides = ints + ints[15];
@@ -702,11 +720,10 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = has_tangent_target ?
-      strided_offset(row, batch_axes, log_probs_batch_strides) : 0;
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float lane_tangent_loss = 0.0f;
@@ -714,18 +731,15 @@ inline void jvp_pieces(
   const long piece_end = min(piece_start + width, V);
   for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
     const Span span = find_span(team, start, piece_end);
+    float target_items[ITEMS];
+    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float tangent_target_items[ITEMS];
     if (has_tangent_target) {
       load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
           tangent_target_v_stride, span, row_inside);
     }
-    float target_items[ITEMS];
-    load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float log_probs_items[ITEMS];
-    if (has_tangent_target) {
-      load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span,
-          row_inside);
-    }
+    load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
     float tangent_log_probs_items[ITEMS];
     if (has_tangent_log_probs) {
       load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -735,9 +749,9 @@ inline void jvp_pieces(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float target = target_items[i];
-      const float log_probs = has_tangent_target ? log_probs_items[i] : 0.0f;
+      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float log_probs = log_probs_items[i];
       const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
           tangent_target : 0.0f;
       const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
@@ -745,17 +759,21 @@ inline void jvp_pieces(
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
       const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
-      const bool flat = !log_target && has_tangent_target ? target == 0.0f && target <= 0.0f :
-          false;
+      const bool holds = !log_target ? target == 0.0f : false;
+      const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
       const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
           tangent_target : 0.0f;
-      const float t4 = !log_target ? (has_tangent_log_probs ? tangent_log_probs * target : 0.0f) :
-          0.0f;
-      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) - t4 : 0.0f;
-      const float t6 = !log_target && has_tangent_target ? t5 - log_probs * tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t6 : t5) : 0.0f;
-      const float t7 = log_target ? tangent_from_logs : tangent_from_probabilities;
-      lane_tangent_loss += col_inside ? t7 : 0.0f;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
+      const float t4 = !log_target && has_tangent_log_probs ?
+          (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
+      const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
+      const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
+      const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
+          tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
+      const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      const float t9 = log_target ? t8 : tangent_from_probabilities;
+      lane_tangent_loss += col_inside ? t9 : 0.0f;
     }
   }
 

@@ -1753,11 +1753,193 @@ inline void vjp_join_3(
   }
 }
 
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void jvp_1(
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_ptr,
+    device float* tangent_y_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long G = ints[3];
+  const long group_2 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, N);
+
+  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < N;
+    const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
+    const long convert_t1 = long(t1);
+    lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
+    lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+  }
+
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void jvp_wide(
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_ptr,
+    device float* tangent_y_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long G = ints[3];
+  const long group_2 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
+  for (long start = 0; start < N; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, N);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < N;
+      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
+      const long convert_t1 = long(t1);
+      lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
+      lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename Ints, typename Floats>
+inline void jvp_pieces_1(
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_pieces_ptr,
+    device float* tangent_y_sum_pieces_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long N = ints[2];
+  const long pieces = ints[3];
+  const long G = ints[4];
+  const long width = ints[5];
+  const long group_2 = ints[6];
+  const bool has_tangent_y_sum_pieces_2 = ints[7];
+  const bool has_tangent_y_sum_pieces = ints[8];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const uint t1 = shift_right(uint(col), uint(5 + shift_right(group_2, long(6))));
+      const long convert_t1 = long(t1);
+      if (has_tangent_y_sum_pieces_2) {
+        lane_tangent_y_sum += col_inside ? (convert_t1 < G ? 1.0f : 0.0f) : 0.0f;
+      }
+      if (has_tangent_y_sum_pieces) {
+        lane_tangent_y_sum_2 += col_inside ? (convert_t1 >= 0 ? 1.0f : 0.0f) : 0.0f;
+      }
+    }
+  }
+
+  if (has_tangent_y_sum_pieces) {
+    const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+    if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
+  }
+  if (has_tangent_y_sum_pieces_2) {
+    const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+    if (row_inside && team.lane == 0) tangent_y_sum_pieces_2_ptr[piece] = tangent_y_sum_2;
+  }
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename TangentYSumPiecesPtr, typename TangentYSumPieces2Ptr,
+    typename Ints, typename Floats>
+inline void jvp_join_1(
+    TangentYSumPiecesPtr tangent_y_sum_pieces_ptr,
+    TangentYSumPieces2Ptr tangent_y_sum_pieces_2_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_y_sum_ptr,
+    device float* tangent_y_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    float tangent_y_sum_pieces_2_items[ITEMS];
+    load_items(tangent_y_sum_pieces_2_items, tangent_y_sum_pieces_2_ptr, 0, 1, span, true);
+    float tangent_y_sum_pieces_items[ITEMS];
+    load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, 0, 1, span, true);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float tangent_y_sum_pieces_2 = tangent_y_sum_pieces_2_items[i];
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces_2 : 0.0f;
+      const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
+      lane_tangent_y_sum_2 += col_inside ? tangent_y_sum_pieces : 0.0f;
+    }
+  }
+
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+}
+
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename Ints, typename Floats>
-inline void jvp(
+    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
+inline void jvp_2(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -1765,6 +1947,8 @@ inline void jvp(
     TangentXPtr tangent_x_ptr,
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
+    TangentYSumPtr tangent_y_sum_ptr,
+    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_y_ptr,
@@ -1817,6 +2001,11 @@ inline void jvp(
   const bool row_inside = row < rows;
 
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
+  const bool holds = transpose ? R - 1 >= 0 : false;
+  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
+  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
+  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long tangent_scales_row = has_tangent_scales ?
       strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
@@ -1837,8 +2026,15 @@ inline void jvp(
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
+      const uint convert_depth = transpose ? uint(depth) : uint(0);
+      const uint t1 = transpose ?
+          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t1 = transpose ? long(t1) : 0;
+      const bool in_range = transpose ? convert_t1 >= 0 && convert_t1 < G && holds && depth < L :
+          false;
+      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
       const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask ? float(x_ptr[x_offset]) : 0.0f;
+      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
@@ -1849,110 +2045,110 @@ inline void jvp(
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t1 = transpose ?
+      const uint t2 = transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t1 = transpose ? long(t1) : 0;
-      const bool in_range = transpose ? convert_t1 >= 0 && convert_t1 < G : false;
-      const bool holds = transpose ? col < R : false;
-      const bool in_range_2 = transpose ? in_range && holds : false;
-      const bool holds_2 = transpose ? depth_t < L : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_2 : false;
+      const long convert_t2 = transpose ? long(t2) : 0;
+      const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
+      const bool holds_4 = transpose ? col < R : false;
+      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
+      const bool holds_5 = transpose ? depth_t < L : false;
+      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
       const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t2 = !transpose ?
+      const uint t3 = !transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = !transpose ? long(t2) : 0;
-      const bool in_range_4 = !transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-      const bool holds_3 = !transpose ? depth_t < R : false;
-      const bool in_range_5 = !transpose ? in_range_4 && holds_3 : false;
-      const bool holds_4 = !transpose ? col < L : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_4 : false;
-      const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
-      const long convert_t4 = transpose ? long(t4) : 0;
-      const bool holds_5 = transpose ? convert_t4 >= 0 : false;
-      const bool holds_6 = transpose ? convert_t4 < W : false;
+      const long convert_t3 = !transpose ? long(t3) : 0;
+      const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
+      const bool holds_6 = !transpose ? depth_t < R : false;
+      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
+      const bool holds_7 = !transpose ? col < L : false;
+      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
+      const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
+      const long convert_t5 = transpose ? long(t5) : 0;
+      const bool holds_8 = transpose ? convert_t5 >= 0 : false;
+      const bool holds_9 = transpose ? convert_t5 < W : false;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_2 = transpose ? holds && holds_5 && holds_6 && col_inside && depth_t_inside :
-          false;
-      const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t5 = transpose ? uint(t3 & uint(31)) : uint(0);
-      const uint t6 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t5) : uint(0);
-      const long t7 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
-      const bool holds_7 = transpose && !condition ? t7 >= 0 : false;
-      const bool holds_8 = transpose && !condition ? t7 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_7 && holds_8 && col_inside &&
+      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t7 * q_w_stride + q_offset : 0;
+      const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
+      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
+      const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) : uint(0);
+      const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
+      const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
+      const bool holds_11 = transpose && !condition ? t8 < W : false;
+      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
+          col_inside && depth_t_inside : false;
+      const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t8 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
           uint(0);
-      const uint t9 = transpose ?
-          (condition ? t6 : uint(t6 | shift_left(t8, uint(uint(32) - t5)))) : uint(0);
-      const float t10 = transpose ? float(uint(t9 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t10 = transpose ?
+          (condition ? t7 : uint(t7 | shift_left(t9, uint(uint(32) - t6)))) : uint(0);
+      const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t1 * tangent_scales_g_stride : 0;
-      const bool mask_4 = transpose ? in_range_2 && col_inside && depth_t_inside : false;
+          convert_t2 * tangent_scales_g_stride : 0;
+      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
       const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
           tangent_scales_offset + col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_4 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
+          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
       const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t1 * tangent_biases_g_stride : 0;
+          convert_t2 * tangent_biases_g_stride : 0;
       const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
           tangent_biases_offset + col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_4 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
+          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t11 = transpose ? (has_tangent_scales ? t10 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t12 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-      const long convert_t13 = !transpose ? long(t13) : 0;
-      const bool holds_9 = !transpose ? convert_t13 >= 0 : false;
-      const bool holds_10 = !transpose ? convert_t13 < W : false;
+      const float t12 = transpose ? (has_tangent_scales ? t11 * tangent_scales_taken : 0.0f) : 0.0f;
+      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
+      const long convert_t14 = !transpose ? long(t14) : 0;
+      const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
+      const bool holds_13 = !transpose ? convert_t14 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_5 = !transpose ? holds_3 && holds_9 && holds_10 && col_inside &&
+      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t13 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-      const uint t15 = !transpose ? shift_right(holds_9 && holds_10 ? q_taken_3 : uint(0), t14) :
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
+      const uint t16 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) :
           uint(0);
-      const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-      const bool holds_11 = !transpose && !condition ? t16 >= 0 : false;
-      const bool holds_12 = !transpose && !condition ? t16 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_3 && holds_11 && holds_12 &&
+      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
+      const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
+      const bool holds_15 = !transpose && !condition ? t17 < W : false;
+      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_4 + t16 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t17 = !transpose && !condition ? (holds_11 && holds_12 ? q_taken_4 : uint(0)) :
+          (mask_7 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
           uint(0);
-      const uint t18 = !transpose && !condition ?
-          uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-      const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-      const float t20 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t19 = !transpose && !condition ?
+          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
+      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
+      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
           depth_t * tangent_scales_r_stride : 0;
-      const bool mask_7 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
+      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
       const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t2 * tangent_scales_g_stride : 0;
+          tangent_scales_offset_3 + convert_t3 * tangent_scales_g_stride : 0;
       const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_7 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
+          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
       const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
           depth_t * tangent_biases_r_stride : 0;
       const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t2 * tangent_biases_g_stride : 0;
+          tangent_biases_offset_3 + convert_t3 * tangent_biases_g_stride : 0;
       const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_7 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
+          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? (has_tangent_scales ? t20 * tangent_scales_taken_2 : 0.0f) :
+      const float t22 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
           0.0f;
-      const float t22 = !transpose ? (in_range_6 ? t21 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t23 = transpose ? (in_range_3 ? t11 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t23 : t22;
-      const float t24 = (transpose ? in_range_3 : in_range_6) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t24 : 0.0f);
+      const float t23 = !transpose ? (in_range_7 ? t22 + tangent_biases_taken_2 : 0.0f) : 0.0f;
+      const float t24 = transpose ? (in_range_4 ? t12 + tangent_biases_taken : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? t24 : t23;
+      const float t25 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? t25 : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_x) {
@@ -1974,103 +2170,103 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool holds = transpose ? col < R : false;
-        const bool holds_2 = transpose ? depth_t < L : false;
+        const bool holds_4 = transpose ? col < R : false;
+        const bool holds_5 = transpose ? depth_t < L : false;
         const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
-        const long convert_t4 = transpose ? long(t4) : 0;
-        const bool holds_5 = transpose ? convert_t4 >= 0 : false;
-        const bool holds_6 = transpose ? convert_t4 < W : false;
+        const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+        const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
+        const long convert_t5 = transpose ? long(t5) : 0;
+        const bool holds_8 = transpose ? convert_t5 >= 0 : false;
+        const bool holds_9 = transpose ? convert_t5 < W : false;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_2 = transpose ? holds && holds_5 && holds_6 && col_inside &&
+        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t5 = transpose ? uint(t3 & uint(31)) : uint(0);
-        const uint t6 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t5) :
+        const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
+        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
+        const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) :
             uint(0);
-        const long t7 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
-        const bool holds_7 = transpose && !condition ? t7 >= 0 : false;
-        const bool holds_8 = transpose && !condition ? t7 < W : false;
-        const bool mask_3 = transpose && !condition ? holds && holds_7 && holds_8 && col_inside &&
-            depth_t_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t7 * q_w_stride + q_offset : 0;
+        const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
+        const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
+        const bool holds_11 = transpose && !condition ? t8 < W : false;
+        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
+            col_inside : false;
+        const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
         const uint q_taken_2 = transpose && !condition ?
-            (mask_3 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t8 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
             uint(0);
-        const uint t25 = transpose && !condition ? uint(t6 | shift_left(t8, uint(uint(32) - t5))) :
+        const uint t26 = transpose && !condition ? uint(t7 | shift_left(t9, uint(uint(32) - t6))) :
             uint(0);
-        const uint t9 = transpose ? (condition ? t6 : t25) : uint(0);
-        const float t10 = transpose ? float(uint(t9 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t1 = transpose ?
+        const uint t10 = transpose ? (condition ? t7 : t26) : uint(0);
+        const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+        const uint t2 = transpose ?
             shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t1 = transpose ? long(t1) : 0;
-        const bool in_range = transpose ? convert_t1 >= 0 && convert_t1 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t1 * scales_g_stride : 0;
-        const bool in_range_2 = transpose ? in_range && holds : false;
-        const bool mask_4 = transpose ? in_range_2 && col_inside && depth_t_inside : false;
+        const long convert_t2 = transpose ? long(t2) : 0;
+        const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
+        const long scales_offset = transpose ? scales_row + convert_t2 * scales_g_stride : 0;
+        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
+        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
         const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t1 * biases_g_stride : 0;
+            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
+        const long biases_offset = transpose ? biases_row + convert_t2 * biases_g_stride : 0;
         const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t26 = transpose ? t10 * (in_range ? scales_taken : 0.0f) : 0.0f;
-        const float t27 = transpose ? t26 + (in_range ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_3 = !transpose ? depth_t < R : false;
-        const bool holds_4 = !transpose ? col < L : false;
+            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
+        const float t27 = transpose ? t11 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
+        const float t28 = transpose ? t27 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
+        const bool holds_6 = !transpose ? depth_t < R : false;
+        const bool holds_7 = !transpose ? col < L : false;
         const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t12 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-        const long convert_t13 = !transpose ? long(t13) : 0;
-        const bool holds_9 = !transpose ? convert_t13 >= 0 : false;
-        const bool holds_10 = !transpose ? convert_t13 < W : false;
+        const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+        const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
+        const long convert_t14 = !transpose ? long(t14) : 0;
+        const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
+        const bool holds_13 = !transpose ? convert_t14 < W : false;
         const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_5 = !transpose ? holds_3 && holds_9 && holds_10 && col_inside &&
-            depth_t_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t13 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-        const uint t15 = !transpose ? shift_right(holds_9 && holds_10 ? q_taken_3 : uint(0), t14) :
-            uint(0);
-        const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-        const bool holds_11 = !transpose && !condition ? t16 >= 0 : false;
-        const bool holds_12 = !transpose && !condition ? t16 < W : false;
-        const bool mask_8 = !transpose && !condition ? holds_3 && holds_11 && holds_12 &&
+        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
+        const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose ?
+            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+        const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
+        const uint t16 = !transpose ?
+            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) : uint(0);
+        const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
+        const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
+        const bool holds_15 = !transpose && !condition ? t17 < W : false;
+        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t16 * q_w_stride : 0;
+        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t17 * q_w_stride : 0;
         const uint q_taken_4 = !transpose && !condition ?
-            (mask_8 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t17 = !transpose && !condition ? (holds_11 && holds_12 ? q_taken_4 : uint(0)) :
+            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
+        const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
             uint(0);
-        const uint t18 = !transpose && !condition ?
-            uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-        const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-        const float t20 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) :
+        const uint t19 = !transpose && !condition ?
+            uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
+        const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
+        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
             0.0f;
-        const uint t2 = !transpose ?
+        const uint t3 = !transpose ?
             shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t2 = !transpose ? long(t2) : 0;
-        const bool in_range_4 = !transpose ? convert_t2 >= 0 && convert_t2 < G : false;
+        const long convert_t3 = !transpose ? long(t3) : 0;
+        const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
         const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_5 = !transpose ? in_range_4 && holds_3 : false;
-        const bool mask_7 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t2 * scales_g_stride :
+        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
+        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
+        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t3 * scales_g_stride :
             0;
         const float scales_taken_2 = !transpose ?
-            (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
+            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
         const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t2 * biases_g_stride :
+        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t3 * biases_g_stride :
             0;
         const float biases_taken_2 = !transpose ?
-            (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t28 = !transpose ? t20 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t29 = !transpose ? t28 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t30 = !transpose ? (holds_3 && holds_4 ? t29 : 0.0f) : 0.0f;
-        const float weight = transpose ? (holds && holds_2 ? t27 : 0.0f) : t30;
+            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
+        const float t29 = !transpose ? t21 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
+        const float t30 = !transpose ? t29 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
+        const float t31 = transpose ? (holds_4 && holds_5 ? t28 : 0.0f) : 0.0f;
+        const float weight = transpose ? t31 : (holds_6 && holds_7 ? t30 : 0.0f);
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -2085,8 +2281,8 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t31 = has_tangent_scales || has_tangent_biases ? tangent_y_product_items[i] : 0.0f;
-    const float tangent_y = (has_tangent_x ? tangent_y_product_items_2[i] : 0.0f) + t31;
+    const float t32 = has_tangent_scales || has_tangent_biases ? tangent_y_product_items[i] : 0.0f;
+    const float tangent_y = (has_tangent_x ? tangent_y_product_items_2[i] : 0.0f) + t32;
     if (row_inside && col_inside) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
   }
 }
@@ -2094,8 +2290,8 @@ inline void jvp(
 // Few tiles with long sums: each threadgroup sums one piece of the depth.
 template <int ITEMS, typename T, typename XPtr, typename QPtr, typename ScalesPtr,
     typename BiasesPtr, typename TangentXPtr, typename TangentScalesPtr, typename TangentBiasesPtr,
-    typename Ints, typename Floats>
-inline void jvp_pieces(
+    typename TangentYSumPtr, typename TangentYSum2Ptr, typename Ints, typename Floats>
+inline void jvp_pieces_2(
     XPtr x_ptr,
     QPtr q_ptr,
     ScalesPtr scales_ptr,
@@ -2103,6 +2299,8 @@ inline void jvp_pieces(
     TangentXPtr tangent_x_ptr,
     TangentScalesPtr tangent_scales_ptr,
     TangentBiasesPtr tangent_biases_ptr,
+    TangentYSumPtr tangent_y_sum_ptr,
+    TangentYSum2Ptr tangent_y_sum_2_ptr,
     Ints ints,
     Floats floats,
     device float* tangent_y_product_pieces_ptr,
@@ -2119,7 +2317,7 @@ inline void jvp_pieces(
   const long R = ints[6];
   const long L = ints[7];
   const long W = ints[8];
-  const long width = ints[9];
+  const long width_2 = ints[9];
   const long batch = ints[10];
   const long group_2 = ints[11];
   const long bits = ints[12];
@@ -2162,6 +2360,11 @@ inline void jvp_pieces(
   const bool row_inside = row < rows;
 
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
+  const bool holds = transpose ? R - 1 >= 0 : false;
+  const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
+  const float tangent_y_sum_2 = !transpose ? float(tangent_y_sum_2_ptr[0]) : 0.0f;
+  const bool holds_2 = !transpose ? tangent_y_sum > 0.0f && tangent_y_sum_2 > 0.0f : false;
+  const bool holds_3 = !transpose ? L - 1 >= 0 : false;
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long tangent_scales_row = has_tangent_scales ?
       strided_offset(matrix, batch_axes, tangent_scales_batch_strides) : 0;
@@ -2173,8 +2376,8 @@ inline void jvp_pieces(
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
   Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  const long t1 = min(min(K, position + width), transpose ? L : K);
+  const long position = piece * width_2;
+  const long t1 = min(min(K, position + width_2), transpose ? L : K);
   for (long start = max(position, long(0)); start < (min(t1, transpose ? K : R)); start += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
@@ -2182,8 +2385,15 @@ inline void jvp_pieces(
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
+      const uint convert_depth = transpose ? uint(depth) : uint(0);
+      const uint t2 = transpose ?
+          shift_right(convert_depth, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t2 = transpose ? long(t2) : 0;
+      const bool in_range = transpose ? convert_t2 >= 0 && convert_t2 < G && holds && depth < L :
+          false;
+      const bool mask_2 = mask && (transpose ? in_range : holds_2 && depth < R && holds_3);
       const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
-      const float x = mask ? float(x_ptr[x_offset]) : 0.0f;
+      const float x = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
       set_left(shared, team, i, x);
     }
     #pragma unroll
@@ -2194,110 +2404,110 @@ inline void jvp_pieces(
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ?
+      const uint t3 = transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool in_range = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-      const bool holds = transpose ? col < R : false;
-      const bool in_range_2 = transpose ? in_range && holds : false;
-      const bool holds_2 = transpose ? depth_t < L : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_2 : false;
+      const long convert_t3 = transpose ? long(t3) : 0;
+      const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
+      const bool holds_4 = transpose ? col < R : false;
+      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
+      const bool holds_5 = transpose ? depth_t < L : false;
+      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
       const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t3 = !transpose ?
+      const uint t4 = !transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t3 = !transpose ? long(t3) : 0;
-      const bool in_range_4 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-      const bool holds_3 = !transpose ? depth_t < R : false;
-      const bool in_range_5 = !transpose ? in_range_4 && holds_3 : false;
-      const bool holds_4 = !transpose ? col < L : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_4 : false;
-      const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool holds_5 = transpose ? convert_t5 >= 0 : false;
-      const bool holds_6 = transpose ? convert_t5 < W : false;
+      const long convert_t4 = !transpose ? long(t4) : 0;
+      const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
+      const bool holds_6 = !transpose ? depth_t < R : false;
+      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
+      const bool holds_7 = !transpose ? col < L : false;
+      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
+      const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
+      const long convert_t6 = transpose ? long(t6) : 0;
+      const bool holds_8 = transpose ? convert_t6 >= 0 : false;
+      const bool holds_9 = transpose ? convert_t6 < W : false;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_2 = transpose ? holds && holds_5 && holds_6 && col_inside && depth_t_inside :
-          false;
-      const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
-      const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-      const uint t7 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t6) : uint(0);
-      const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-      const bool holds_7 = transpose && !condition ? t8 >= 0 : false;
-      const bool holds_8 = transpose && !condition ? t8 < W : false;
-      const bool mask_3 = transpose && !condition ? holds && holds_7 && holds_8 && col_inside &&
+      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
+      const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
+      const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
+      const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) : uint(0);
+      const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
+      const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
+      const bool holds_11 = transpose && !condition ? t9 < W : false;
+      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
+          col_inside && depth_t_inside : false;
+      const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t9 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+          (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+      const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
           uint(0);
-      const uint t10 = transpose ?
-          (condition ? t7 : uint(t7 | shift_left(t9, uint(uint(32) - t6)))) : uint(0);
-      const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t11 = transpose ?
+          (condition ? t8 : uint(t8 | shift_left(t10, uint(uint(32) - t7)))) : uint(0);
+      const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t2 * tangent_scales_g_stride : 0;
-      const bool mask_4 = transpose ? in_range_2 && col_inside && depth_t_inside : false;
+          convert_t3 * tangent_scales_g_stride : 0;
+      const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
       const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
           tangent_scales_offset + col * tangent_scales_r_stride : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_4 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
+          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
       const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t2 * tangent_biases_g_stride : 0;
+          convert_t3 * tangent_biases_g_stride : 0;
       const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
           tangent_biases_offset + col * tangent_biases_r_stride : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_4 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
+          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t12 = transpose ? (has_tangent_scales ? t11 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-      const long convert_t14 = !transpose ? long(t14) : 0;
-      const bool holds_9 = !transpose ? convert_t14 >= 0 : false;
-      const bool holds_10 = !transpose ? convert_t14 < W : false;
+      const float t13 = transpose ? (has_tangent_scales ? t12 * tangent_scales_taken : 0.0f) : 0.0f;
+      const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
+      const long convert_t15 = !transpose ? long(t15) : 0;
+      const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
+      const bool holds_13 = !transpose ? convert_t15 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_5 = !transpose ? holds_3 && holds_9 && holds_10 && col_inside &&
+      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
-      const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-      const uint t16 = !transpose ? shift_right(holds_9 && holds_10 ? q_taken_3 : uint(0), t15) :
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
+      const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+      const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
+      const uint t17 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) :
           uint(0);
-      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-      const bool holds_11 = !transpose && !condition ? t17 >= 0 : false;
-      const bool holds_12 = !transpose && !condition ? t17 < W : false;
-      const bool mask_6 = !transpose && !condition ? holds_3 && holds_11 && holds_12 &&
+      const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
+      const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
+      const bool holds_15 = !transpose && !condition ? t18 < W : false;
+      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_6 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t18 = !transpose && !condition ? (holds_11 && holds_12 ? q_taken_4 : uint(0)) :
+          (mask_7 ? uint(q_ptr[q_offset_4 + t18 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
           uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t20 = !transpose && !condition ?
+          uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
+      const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
+      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
           depth_t * tangent_scales_r_stride : 0;
-      const bool mask_7 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
+      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
       const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t3 * tangent_scales_g_stride : 0;
+          tangent_scales_offset_3 + convert_t4 * tangent_scales_g_stride : 0;
       const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_7 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
+          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
       const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
           depth_t * tangent_biases_r_stride : 0;
       const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t3 * tangent_biases_g_stride : 0;
+          tangent_biases_offset_3 + convert_t4 * tangent_biases_g_stride : 0;
       const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_7 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
+          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
+      const float t23 = !transpose ? (has_tangent_scales ? t22 * tangent_scales_taken_2 : 0.0f) :
           0.0f;
-      const float t23 = !transpose ? (in_range_6 ? t22 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ? (in_range_3 ? t12 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t24 : t23;
-      const float t25 = (transpose ? in_range_3 : in_range_6) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t25 : 0.0f);
+      const float t24 = !transpose ? (in_range_7 ? t23 + tangent_biases_taken_2 : 0.0f) : 0.0f;
+      const float t25 = transpose ? (in_range_4 ? t13 + tangent_biases_taken : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? t25 : t24;
+      const float t26 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? t26 : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_y_product_pieces) {
@@ -2321,103 +2531,103 @@ inline void jvp_pieces(
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
-        const bool holds = transpose ? col < R : false;
-        const bool holds_2 = transpose ? depth_t < L : false;
+        const bool holds_4 = transpose ? col < R : false;
+        const bool holds_5 = transpose ? depth_t < L : false;
         const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-        const long convert_t5 = transpose ? long(t5) : 0;
-        const bool holds_5 = transpose ? convert_t5 >= 0 : false;
-        const bool holds_6 = transpose ? convert_t5 < W : false;
+        const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+        const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
+        const long convert_t6 = transpose ? long(t6) : 0;
+        const bool holds_8 = transpose ? convert_t6 >= 0 : false;
+        const bool holds_9 = transpose ? convert_t6 < W : false;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_2 = transpose ? holds && holds_5 && holds_6 && col_inside &&
+        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
-        const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-        const uint t7 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t6) :
+        const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
+        const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+        const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
+        const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) :
             uint(0);
-        const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-        const bool holds_7 = transpose && !condition ? t8 >= 0 : false;
-        const bool holds_8 = transpose && !condition ? t8 < W : false;
-        const bool mask_3 = transpose && !condition ? holds && holds_7 && holds_8 && col_inside &&
-            depth_t_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
+        const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
+        const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
+        const bool holds_11 = transpose && !condition ? t9 < W : false;
+        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
+            col_inside : false;
+        const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
         const uint q_taken_2 = transpose && !condition ?
-            (mask_3 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t9 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
             uint(0);
-        const uint t26 = transpose && !condition ? uint(t7 | shift_left(t9, uint(uint(32) - t6))) :
-            uint(0);
-        const uint t10 = transpose ? (condition ? t7 : t26) : uint(0);
-        const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t2 = transpose ?
+        const uint t27 = transpose && !condition ?
+            uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
+        const uint t11 = transpose ? (condition ? t8 : t27) : uint(0);
+        const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+        const uint t3 = transpose ?
             shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t2 = transpose ? long(t2) : 0;
-        const bool in_range = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t2 * scales_g_stride : 0;
-        const bool in_range_2 = transpose ? in_range && holds : false;
-        const bool mask_4 = transpose ? in_range_2 && col_inside && depth_t_inside : false;
+        const long convert_t3 = transpose ? long(t3) : 0;
+        const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
+        const long scales_offset = transpose ? scales_row + convert_t3 * scales_g_stride : 0;
+        const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
+        const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
         const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
-            (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t2 * biases_g_stride : 0;
+            (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
+        const long biases_offset = transpose ? biases_row + convert_t3 * biases_g_stride : 0;
         const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
-            (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t27 = transpose ? t11 * (in_range ? scales_taken : 0.0f) : 0.0f;
-        const float t28 = transpose ? t27 + (in_range ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_3 = !transpose ? depth_t < R : false;
-        const bool holds_4 = !transpose ? col < L : false;
+            (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
+        const float t28 = transpose ? t12 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
+        const float t29 = transpose ? t28 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
+        const bool holds_6 = !transpose ? depth_t < R : false;
+        const bool holds_7 = !transpose ? col < L : false;
         const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-        const long convert_t14 = !transpose ? long(t14) : 0;
-        const bool holds_9 = !transpose ? convert_t14 >= 0 : false;
-        const bool holds_10 = !transpose ? convert_t14 < W : false;
+        const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+        const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
+        const long convert_t15 = !transpose ? long(t15) : 0;
+        const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
+        const bool holds_13 = !transpose ? convert_t15 < W : false;
         const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_5 = !transpose ? holds_3 && holds_9 && holds_10 && col_inside &&
-            depth_t_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
-        const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-        const uint t16 = !transpose ? shift_right(holds_9 && holds_10 ? q_taken_3 : uint(0), t15) :
-            uint(0);
-        const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-        const bool holds_11 = !transpose && !condition ? t17 >= 0 : false;
-        const bool holds_12 = !transpose && !condition ? t17 < W : false;
-        const bool mask_8 = !transpose && !condition ? holds_3 && holds_11 && holds_12 &&
+        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
+        const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
+        const uint q_taken_3 = !transpose ?
+            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+        const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
+        const uint t17 = !transpose ?
+            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) : uint(0);
+        const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
+        const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
+        const bool holds_15 = !transpose && !condition ? t18 < W : false;
+        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t17 * q_w_stride : 0;
+        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t18 * q_w_stride : 0;
         const uint q_taken_4 = !transpose && !condition ?
-            (mask_8 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t18 = !transpose && !condition ? (holds_11 && holds_12 ? q_taken_4 : uint(0)) :
+            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
+        const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
             uint(0);
-        const uint t19 = !transpose && !condition ?
-            uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-        const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
+        const uint t20 = !transpose && !condition ?
+            uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
+        const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
+        const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) :
             0.0f;
-        const uint t3 = !transpose ?
+        const uint t4 = !transpose ?
             shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t3 = !transpose ? long(t3) : 0;
-        const bool in_range_4 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
+        const long convert_t4 = !transpose ? long(t4) : 0;
+        const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
         const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_5 = !transpose ? in_range_4 && holds_3 : false;
-        const bool mask_7 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t3 * scales_g_stride :
+        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
+        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
+        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t4 * scales_g_stride :
             0;
         const float scales_taken_2 = !transpose ?
-            (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
+            (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
         const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t3 * biases_g_stride :
+        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t4 * biases_g_stride :
             0;
         const float biases_taken_2 = !transpose ?
-            (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t29 = !transpose ? t21 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t29 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t31 = !transpose ? (holds_3 && holds_4 ? t30 : 0.0f) : 0.0f;
-        const float weight = transpose ? (holds && holds_2 ? t28 : 0.0f) : t31;
+            (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
+        const float t30 = !transpose ? t22 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
+        const float t31 = !transpose ? t30 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
+        const float t32 = transpose ? (holds_4 && holds_5 ? t29 : 0.0f) : 0.0f;
+        const float weight = transpose ? t32 : (holds_6 && holds_7 ? t31 : 0.0f);
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
@@ -2433,18 +2643,18 @@ inline void jvp_pieces(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_9 = row_inside && col_inside;
+    const bool mask_12 = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_9) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (mask_12) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
     }
-    if (mask_9) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+    if (mask_12) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
   }
 }
 
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename TangentYProductPiecesPtr,
     typename TangentYProductPieces2Ptr, typename Ints, typename Floats>
-inline void jvp_join(
+inline void jvp_join_2(
     TangentYProductPiecesPtr tangent_y_product_pieces_ptr,
     TangentYProductPieces2Ptr tangent_y_product_pieces_2_ptr,
     Ints ints,
@@ -2691,7 +2901,61 @@ template <int ITEMS, typename T>
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_entry(
+[[kernel]] void jvp_1_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device float* tangent_y_sum_ptr [[buffer(2)]],
+    device float* tangent_y_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  jvp_1<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void jvp_wide_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device float* tangent_y_sum_ptr [[buffer(2)]],
+    device float* tangent_y_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  jvp_wide<ITEMS, T>(ints, floats, tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void jvp_pieces_1_entry(
+    constant long* ints [[buffer(0)]],
+    constant float* floats [[buffer(1)]],
+    device float* tangent_y_sum_pieces_ptr [[buffer(2)]],
+    device float* tangent_y_sum_pieces_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  jvp_pieces_1<ITEMS, T>(ints, floats, tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void jvp_join_1_entry(
+    device const float* tangent_y_sum_pieces_ptr [[buffer(0)]],
+    device const float* tangent_y_sum_pieces_2_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* tangent_y_sum_ptr [[buffer(4)]],
+    device float* tangent_y_sum_2_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  jvp_join_1<ITEMS, T>(tangent_y_sum_pieces_ptr, tangent_y_sum_pieces_2_ptr, ints, floats,
+      tangent_y_sum_ptr, tangent_y_sum_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T>
+[[kernel]] void jvp_2_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -2699,18 +2963,21 @@ template <int ITEMS, typename T>
     device const T* tangent_x_ptr [[buffer(4)]],
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* tangent_y_ptr [[buffer(9)]],
+    device const float* tangent_y_sum_ptr [[buffer(7)]],
+    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
+    constant long* ints [[buffer(9)]],
+    constant float* floats [[buffer(10)]],
+    device T* tangent_y_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, ints, floats, tangent_y_ptr, shared, group, thread_index);
+  jvp_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats, tangent_y_ptr,
+      shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_pieces_entry(
+[[kernel]] void jvp_pieces_2_entry(
     device const T* x_ptr [[buffer(0)]],
     device const uint* q_ptr [[buffer(1)]],
     device const T* scales_ptr [[buffer(2)]],
@@ -2718,20 +2985,22 @@ template <int ITEMS, typename T>
     device const T* tangent_x_ptr [[buffer(4)]],
     device const T* tangent_scales_ptr [[buffer(5)]],
     device const T* tangent_biases_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device float* tangent_y_product_pieces_ptr [[buffer(9)]],
-    device float* tangent_y_product_pieces_2_ptr [[buffer(10)]],
+    device const float* tangent_y_sum_ptr [[buffer(7)]],
+    device const float* tangent_y_sum_2_ptr [[buffer(8)]],
+    constant long* ints [[buffer(9)]],
+    constant float* floats [[buffer(10)]],
+    device float* tangent_y_product_pieces_ptr [[buffer(11)]],
+    device float* tangent_y_product_pieces_2_ptr [[buffer(12)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  jvp_pieces<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
-      tangent_biases_ptr, ints, floats, tangent_y_product_pieces_ptr,
-      tangent_y_product_pieces_2_ptr, shared, group, thread_index);
+  jvp_pieces_2<ITEMS, T>(x_ptr, q_ptr, scales_ptr, biases_ptr, tangent_x_ptr, tangent_scales_ptr,
+      tangent_biases_ptr, tangent_y_sum_ptr, tangent_y_sum_2_ptr, ints, floats,
+      tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T>
-[[kernel]] void jvp_join_entry(
+[[kernel]] void jvp_join_2_entry(
     device const float* tangent_y_product_pieces_ptr [[buffer(0)]],
     device const float* tangent_y_product_pieces_2_ptr [[buffer(1)]],
     constant long* ints [[buffer(2)]],
@@ -2740,7 +3009,7 @@ template <int ITEMS, typename T>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  jvp_join<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
+  jvp_join_2<ITEMS, T>(tangent_y_product_pieces_ptr, tangent_y_product_pieces_2_ptr, ints, floats,
       tangent_y_ptr, shared, group, thread_index);
 }
 
@@ -2768,11 +3037,16 @@ template <int ITEMS, typename T>
   INSTANTIATE_ENTRY("vjp_3_8" dtypes, vjp_3_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_pieces_3_8" dtypes, vjp_pieces_3_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("vjp_join_3_8" dtypes, vjp_join_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_8" dtypes, jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_16" dtypes, jvp_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_8" dtypes, jvp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_pieces_16" dtypes, jvp_pieces_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("jvp_join_8" dtypes, jvp_join_entry, 8, __VA_ARGS__)
+  INSTANTIATE_ENTRY("jvp_1_16" dtypes, jvp_1_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_1_32" dtypes, jvp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_wide_8" dtypes, jvp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_pieces_1_8" dtypes, jvp_pieces_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_join_1_8" dtypes, jvp_join_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_2_8" dtypes, jvp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_2_16" dtypes, jvp_2_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_pieces_2_8" dtypes, jvp_pieces_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_pieces_2_16" dtypes, jvp_pieces_2_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("jvp_join_2_8" dtypes, jvp_join_2_entry, 8, __VA_ARGS__)
 
 INSTANTIATE("_float16", half)
 INSTANTIATE("_bfloat16", bfloat)

@@ -6,21 +6,27 @@
 // keeps
 // its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 // keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-// A query that sees no key gives zeros.
+// A query that sees no key gives zeros, and a key that no query sees may hold anything.
 //
 // Formula:
 //     product = sum(q * k, D) * scale
 //     masked = product + mask if is_float(mask) else where(mask, product, -inf)
 //     allowed = masked if given(mask) else product
-//     past = where(index(K) <= index(Q) + (K - Q), allowed, -inf) if causal else allowed
-//     score = where(index(K) > index(Q) + (K - Q - window), past, -inf) if window > 0 else past
+//     position = index(Q) + (K - Q)
+//     past = where(index(K) <= position, allowed, -inf) if causal else allowed
+//     reach = minimum(window, K)
+//     score = where(index(K) > position - reach, past, -inf) if window > 0 else past
 //     peak = stop_gradient(max(score, K))
 //     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
 //     shift = where(top == -inf, 0, top)
 //     weight = exp(score - shift)
 //     mass = sum(weight, K)
 //     total = mass + exp(sinks - shift) if given(sinks) else mass
-//     out = sum(weight * v, K) / where(total == 0, 1, total)
+//     # A key that no query sees has weight 0, but 0 times NaN is NaN.
+//     is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
+//     is_in_reach = index(K) > K - Q - reach if window > 0 else True
+//     value = where(is_allowed & is_in_reach, v, 0)
+//     out = sum(weight * value, K) / where(total == 0, 1, total)
 //
 // Arguments:
 //     q: T[B, H*G, Q, D]
@@ -53,6 +59,8 @@
 #if __METAL_VERSION__ >= 320
 #pragma METAL fp math_mode(safe)
 #endif
+// A maximum must equal the value that it came from, wherever that is computed again.
+#pragma METAL fp contract(off)
 
 namespace nuvecgen_scaled_dot_product_attention {
 
@@ -300,13 +308,6 @@ inline float maximum(float a, float b) {
   return a > b || is_nan(a) ? a : b;
 }
 
-struct Max {
-  template <typename V>
-  static V join(V a, V b) { return maximum(a, b); }
-  template <typename V>
-  static V simd(V x) { return butterfly<Max>(x, 32); }
-};
-
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
@@ -314,15 +315,218 @@ struct Sum {
   static V simd(V x) { return simd_sum(x); }
 };
 
+struct Max {
+  template <typename V>
+  static V join(V a, V b) { return maximum(a, b); }
+  template <typename V>
+  static V simd(V x) { return butterfly<Max>(x, 32); }
+};
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_forward_1(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_ptr,
+    device float* is_allowed_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long K = ints[5];
+  const long H = ints[6];
+  const bool has_mask = ints[7];
+  const bool has_is_allowed_sum = ints[8];
+  const bool has_is_allowed_sum_2 = ints[9];
+  const long mask_g_stride = ints[10];
+  const long mask_q_stride = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_k_stride = ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
+  const long t1 = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(t1, H) : 0;
+  const long h = has_mask ? index_remainder(t1, H) : 0;
+  const long k = has_mask ? index_remainder(row, K) : 0;
+  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  float lane_is_allowed_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const bool mask_packed = has_mask ? mask_items[i] : false;
+      const long g = has_mask ? index_quotient(col, Q) : 0;
+      const long q = has_mask ? index_remainder(col, Q) : 0;
+      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
+      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+          false;
+      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
+          (holds_3 && mask_scattered) : false;
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (has_is_allowed_sum) {
+    if (row_inside && team.lane == 0) is_allowed_sum_ptr[row] = is_allowed_sum;
+  }
+  if (has_is_allowed_sum_2) {
+    if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  }
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_forward_pieces(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long pieces = ints[3];
+  const long Q = ints[4];
+  const long G = ints[5];
+  const long K = ints[6];
+  const long H = ints[7];
+  const long width = ints[8];
+  const bool has_mask = ints[9];
+  const long mask_g_stride = ints[10];
+  const long mask_q_stride = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_k_stride = ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
+  const long t1 = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(t1, H) : 0;
+  const long h = has_mask ? index_remainder(t1, H) : 0;
+  const long k = has_mask ? index_remainder(row, K) : 0;
+  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  float lane_is_allowed_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const bool mask_packed = has_mask ? mask_items[i] : false;
+      const long g = has_mask ? index_quotient(col, Q) : 0;
+      const long q = has_mask ? index_remainder(col, Q) : 0;
+      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
+      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+          false;
+      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
+          (holds_3 && mask_scattered) : false;
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (row_inside && team.lane == 0) is_allowed_sum_pieces_ptr[row * pieces + piece] =
+      is_allowed_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename IsAllowedSumPiecesPtr,
+    typename Ints, typename Floats>
+inline void bool_forward_join(
+    IsAllowedSumPiecesPtr is_allowed_sum_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_ptr,
+    device float* is_allowed_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const bool has_is_allowed_sum = ints[3];
+  const bool has_is_allowed_sum_2 = ints[4];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_is_allowed_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    float is_allowed_sum_pieces_items[ITEMS];
+    load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
+        row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float is_allowed_sum_pieces = is_allowed_sum_pieces_items[i];
+      lane_is_allowed_sum += col_inside ? is_allowed_sum_pieces : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (has_is_allowed_sum) {
+    if (row_inside && team.lane == 0) is_allowed_sum_ptr[row] = is_allowed_sum;
+  }
+  if (has_is_allowed_sum_2) {
+    if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+  }
+}
+
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
-    typename VPtr, typename MaskPtr, typename SinksPtr, typename Ints, typename Floats>
-inline void bool_forward(
+    typename VPtr, typename MaskPtr, typename SinksPtr, typename IsAllowedSum2Ptr, typename Ints,
+    typename Floats>
+inline void bool_forward_2(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
     MaskPtr mask_ptr,
     SinksPtr sinks_ptr,
+    IsAllowedSum2Ptr is_allowed_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* out_ptr,
@@ -379,16 +583,21 @@ inline void bool_forward(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = use_window ? t1 - window : 0;
+  const long position = row + t1;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t2 = use_window ? position - reach : 0;
   const long t3 = index_quotient(matrix, G);
   const long b = index_quotient(t3, H);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
+  const long t4 = use_window ? t1 - reach : 0;
   float mass_so_far = 0.0f;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
   float peak_so_far = -INFINITY;
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     float product_product[4];
     Tile<4> product_product_tile = zero_tile<4>();
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -411,8 +620,8 @@ inline void bool_forward(
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
         const long k_offset_2 = k_offset + feature_t * k_d_stride;
-        const bool holds = depth_inside && feature_t_inside;
-        const float k = holds ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool holds_2 = depth_inside && feature_t_inside;
+        const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -432,15 +641,15 @@ inline void bool_forward(
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float term = depth_inside ? score : -INFINITY;
       tile_peak = i == 0 ? term : Max::join(tile_peak, term);
     }
     tile_peak = butterfly<Max>(tile_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t4 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t4);
+    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t6);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
     float tile_mass = 0.0f;
     #pragma unroll
@@ -454,11 +663,11 @@ inline void bool_forward(
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      const float term = t5;
+      const float t7 = depth_inside ? weight : 0.0f;
+      const float term = t7;
       tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
     }
     tile_mass = butterfly<Sum>(tile_mass, team.lanes);
@@ -476,11 +685,11 @@ inline void bool_forward(
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t5);
+      const float t7 = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, t7);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -490,7 +699,12 @@ inline void bool_forward(
       const bool col_inside = col < E;
       const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = col_inside && depth_t_inside;
+      const long position_2 = has_mask ? (b * H + h) * K + depth_t : 0;
+      const float is_allowed_sum = has_mask ?
+          (depth_t_inside ? float(is_allowed_sum_2_ptr[position_2]) : 0.0f) : 0.0f;
+      const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+      const bool is_in_reach = use_window ? depth_t > t4 : true;
+      const bool mask_3 = col_inside && depth_t_inside && is_allowed && is_in_reach;
       const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
@@ -506,28 +720,28 @@ inline void bool_forward(
   const float correction = precise::exp(peak_so_far - shift_2);
   const float mass = mass_so_far * correction;
   const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
-  const float t6 = total == 0.0f ? 1.0f : total;
+  const float t8 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const long position = matrix * rows + row;
-    const long position_2 = position * E + col;
+    const long position_3 = matrix * rows + row;
+    const long position_4 = position_3 * E + col;
     const bool mask_4 = row_inside && col_inside;
-    const float out = out_product / t6;
-    if (mask_4) out_ptr[position_2] = T(out);
+    const float out = out_product / t8;
+    if (mask_4) out_ptr[position_4] = T(out);
     if (has_out_product) {
-      if (mask_4) out_product_ptr[position_2] = out_product;
+      if (mask_4) out_product_ptr[position_4] = out_product;
     }
   }
-  const long position = matrix * rows + row;
+  const long position_3 = matrix * rows + row;
   const bool mask_5 = row_inside && first_col == 0;
   if (has_mass) {
-    if (mask_5 && team.lane == 0) mass_ptr[position] = mass;
+    if (mask_5 && team.lane == 0) mass_ptr[position_3] = mass;
   }
   if (has_peak) {
-    if (mask_5 && team.lane == 0) peak_ptr[position] = peak_so_far;
+    if (mask_5 && team.lane == 0) peak_ptr[position_3] = peak_so_far;
   }
 }
 
@@ -706,7 +920,7 @@ inline void bool_vjp_statistics(
 // Few long rows: each team reduces one piece of a row.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename GradOutPtr,
     typename MassPtr, typename PeakPtr, typename OutProductPtr, typename Ints, typename Floats>
-inline void bool_vjp_pieces(
+inline void bool_vjp_pieces_1(
     SinksPtr sinks_ptr,
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
@@ -784,7 +998,7 @@ inline void bool_vjp_pieces(
 // Rows of any width, a tile at a time.
 template <int ITEMS, typename T, typename M, typename S, typename GradTotalSumPiecesPtr,
     typename Ints, typename Floats>
-inline void bool_vjp_join(
+inline void bool_vjp_join_1(
     GradTotalSumPiecesPtr grad_total_sum_pieces_ptr,
     Ints ints,
     Floats floats,
@@ -827,7 +1041,7 @@ inline void bool_vjp_join(
 // One tile per team. Each team also sums over a strip of rows.
 template <int ITEMS, typename T, typename M, typename S, typename SinksPtr, typename MassPtr,
     typename PeakPtr, typename GradTotalSum2Ptr, typename Ints, typename Floats>
-inline void bool_vjp_wide(
+inline void bool_vjp_wide_1(
     SinksPtr sinks_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
@@ -891,11 +1105,432 @@ inline void bool_vjp_wide(
       tiles_2 + tile] = grad_sinks_sum_partial;
 }
 
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename GradSinksSumPartialPtr,
+    typename Ints, typename Floats>
+inline void bool_vjp_finish(
+    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
+    Ints ints,
+    Floats floats,
+    device S* grad_sinks_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long tiles_2 = ints[3];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_sinks_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const long strips_2 = index_quotient(col, tiles_2);
+      const long tiles_3 = index_remainder(col, tiles_2);
+      const long position = (strips_2 * rows + row) * tiles_2 + tiles_3;
+      const bool mask = row_inside && col_inside;
+      const float grad_sinks_sum_partial = mask ? float(grad_sinks_sum_partial_ptr[position]) :
+          0.0f;
+      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
+    }
+  }
+
+  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
+  const float grad_sinks = -grad_sinks_sum;
+  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = S(grad_sinks);
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_2(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_k_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const bool has_mask = ints[6];
+  const long mask_b_stride = ints[7];
+  const long mask_h_stride = ints[8];
+  const long mask_g_stride = ints[9];
+  const long mask_q_stride = ints[10];
+  const long mask_k_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, K);
+
+  const long t1 = index_quotient(row, Q);
+  const long t2 = index_quotient(t1, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(t1, G);
+  const long q = index_remainder(row, Q);
+  float lane_grad_k_sum = 0.0f;
+  const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
+  bool mask_items[ITEMS];
+  load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+      row_inside);
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < K;
+    const bool mask = has_mask ? mask_items[i] : false;
+    lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+  }
+
+  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_wide_2(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_k_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const bool has_mask = ints[6];
+  const long mask_b_stride = ints[7];
+  const long mask_h_stride = ints[8];
+  const long mask_g_stride = ints[9];
+  const long mask_q_stride = ints[10];
+  const long mask_k_stride = ints[11];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  const long t1 = index_quotient(row, Q);
+  const long t2 = index_quotient(t1, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(t1, G);
+  const long q = index_remainder(row, Q);
+  float lane_grad_k_sum = 0.0f;
+  for (long start = 0; start < K; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, K);
+    const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
+    bool mask_items[ITEMS];
+    load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+        row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < K;
+      const bool mask = has_mask ? mask_items[i] : false;
+      lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_pieces_2(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_k_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long pieces = ints[3];
+  const long Q = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
+  const long width_2 = ints[7];
+  const bool has_mask = ints[8];
+  const long mask_b_stride = ints[9];
+  const long mask_h_stride = ints[10];
+  const long mask_g_stride = ints[11];
+  const long mask_q_stride = ints[12];
+  const long mask_k_stride = ints[13];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  const long t1 = has_mask ? index_quotient(row, Q) : 0;
+  const long t2 = has_mask ? index_quotient(t1, G) : 0;
+  const long b = has_mask ? index_quotient(t2, H) : 0;
+  const long h = has_mask ? index_remainder(t2, H) : 0;
+  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long q = has_mask ? index_remainder(row, Q) : 0;
+  float lane_grad_k_sum = 0.0f;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, K);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) {
+      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+          row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const bool mask = has_mask ? mask_items[i] : false;
+      lane_grad_k_sum += col_inside ? (mask ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_k_sum_pieces_ptr[row * pieces + piece] = grad_k_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename GradKSumPiecesPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_join_2(
+    GradKSumPiecesPtr grad_k_sum_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_k_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_k_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    float grad_k_sum_pieces_items[ITEMS];
+    load_items(grad_k_sum_pieces_items, grad_k_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_k_sum_pieces = grad_k_sum_pieces_items[i];
+      lane_grad_k_sum += col_inside ? grad_k_sum_pieces : 0.0f;
+    }
+  }
+
+  const float grad_k_sum = team_reduce<Sum>(lane_grad_k_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_k_sum_ptr[row] = grad_k_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_3(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_q_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long K = ints[5];
+  const long H = ints[6];
+  const bool has_mask = ints[7];
+  const long mask_g_stride = ints[8];
+  const long mask_q_stride = ints[9];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_k_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  const bool holds = mask_g_stride == Q || G == 1;
+  const bool holds_2 = mask_q_stride == 1 || Q == 1;
+  const bool mask_is_packed = holds && holds_2;
+  const long t1 = index_quotient(row, K);
+  const long b = index_quotient(t1, H);
+  const long h = index_remainder(t1, H);
+  const long k = index_remainder(row, K);
+  const bool mask = row_inside && holds && holds_2;
+  const bool holds_3 = !mask_is_packed;
+  float lane_grad_q_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
+    bool mask_items[ITEMS];
+    load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const bool mask_packed = mask_items[i];
+      const long g = index_quotient(col, Q);
+      const long q = index_remainder(col, Q);
+      const long mask_offset_2 = mask_offset + g * mask_g_stride + q * mask_q_stride;
+      const bool mask_2 = row_inside && col_inside && holds_3;
+      const bool mask_scattered = mask_2 ? bool(mask_ptr[mask_offset_2]) : false;
+      const bool holds_4 = (mask_is_packed && mask_packed) || (holds_3 && mask_scattered);
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_grad_q_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_q_sum_ptr[row] = grad_q_sum;
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_pieces_3(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_q_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long pieces = ints[3];
+  const long Q = ints[4];
+  const long G = ints[5];
+  const long K = ints[6];
+  const long H = ints[7];
+  const long width_3 = ints[8];
+  const bool has_mask = ints[9];
+  const long mask_g_stride = ints[10];
+  const long mask_q_stride = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_k_stride = ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
+  const long t1 = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(t1, H) : 0;
+  const long h = has_mask ? index_remainder(t1, H) : 0;
+  const long k = has_mask ? index_remainder(row, K) : 0;
+  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  float lane_grad_q_sum = 0.0f;
+  const long piece_start = piece * width_3;
+  const long piece_end = min(piece_start + width_3, cols);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const bool mask_packed = has_mask ? mask_items[i] : false;
+      const long g = has_mask ? index_quotient(col, Q) : 0;
+      const long q = has_mask ? index_remainder(col, Q) : 0;
+      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
+      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+          false;
+      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
+          (holds_3 && mask_scattered) : false;
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_grad_q_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_q_sum_pieces_ptr[row * pieces + piece] = grad_q_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename GradQSumPiecesPtr, typename Ints,
+    typename Floats>
+inline void bool_vjp_join_3(
+    GradQSumPiecesPtr grad_q_sum_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* grad_q_sum_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_grad_q_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    float grad_q_sum_pieces_items[ITEMS];
+    load_items(grad_q_sum_pieces_items, grad_q_sum_pieces_ptr, row * cols, 1, span, row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float grad_q_sum_pieces = grad_q_sum_pieces_items[i];
+      lane_grad_q_sum += col_inside ? grad_q_sum_pieces : 0.0f;
+    }
+  }
+
+  const float grad_q_sum = team_reduce<Sum>(lane_grad_q_sum, team, shared);
+  if (row_inside && team.lane == 0) grad_q_sum_ptr[row] = grad_q_sum;
+}
+
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void bool_vjp_2(
+    typename PeakPtr, typename IsAllowedSumPtr, typename GradTotalSumPtr, typename GradQSumPtr,
+    typename Ints, typename Floats>
+inline void bool_vjp_4(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -904,7 +1539,9 @@ inline void bool_vjp_2(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
+    IsAllowedSumPtr is_allowed_sum_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
+    GradQSumPtr grad_q_sum_ptr,
     Ints ints,
     Floats floats,
     device T* grad_q_ptr,
@@ -960,26 +1597,32 @@ inline void bool_vjp_2(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = t1 - window;
+  const long reach = min(window, K);
+  const long position = row + t1;
+  const long t2 = position - reach;
   const long t3 = index_quotient(matrix, G);
   const long b = index_quotient(t3, H);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
-  const long position = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+  const long position_2 = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
   const float t4 = total != 0.0f ? grad_total : 0.0f;
+  const long t5 = use_window ? t1 - reach : 0;
   const bool holds = E > 0;
-  const float t5 = total == 0.0f ? 1.0f : total;
+  const float t6 = total == 0.0f ? 1.0f : total;
+  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_3 = use_window ? !holds_2 : false;
   Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const long t7 = use_window ? (holds_2 ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t7); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
     float grad_weight_product[4];
     Tile<4> grad_weight_product_tile = zero_tile<4>();
@@ -1005,8 +1648,8 @@ inline void bool_vjp_2(
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
         const long v_offset_2 = v_offset + feature_t * v_e_stride;
-        const bool holds_2 = depth_inside && feature_t_inside;
-        const float v = holds_2 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const bool holds_4 = depth_inside && feature_t_inside;
+        const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
       multiply_add(grad_weight_product_tile, team, shared);
@@ -1034,8 +1677,8 @@ inline void bool_vjp_2(
         const bool depth_inside = depth < K;
         const bool feature_t_inside_2 = feature_t < D;
         const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
-        const bool holds_3 = depth_inside && feature_t_inside_2;
-        const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool holds_5 = depth_inside && feature_t_inside_2;
+        const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -1043,31 +1686,38 @@ inline void bool_vjp_2(
     spill(product_product, product_product_tile, team, shared);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
+    const long position_3 = has_mask ? (b * H + h) * K : 0;
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = depth > row + t2;
-      const bool holds_5 = depth <= row + t1;
+      const bool holds_6 = depth > t2;
+      const bool holds_7 = depth <= position;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const bool holds_6 = (!use_window || holds_4) && (!causal || holds_5);
-      const float grad_weight = t4 + (holds ? grad_weight_product[i] / t5 : 0.0f);
+      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
+      const long position_4 = has_mask ? position_3 + depth : 0;
+      const float is_allowed_sum = has_mask ?
+          (depth_inside ? float(is_allowed_sum_ptr[position_4]) : 0.0f) : 0.0f;
+      const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+      const bool is_in_reach = use_window ? depth > t5 : true;
+      const float t8 = holds ? grad_weight_product[i] / t6 : 0.0f;
+      const float grad_weight = t4 + (is_allowed && is_in_reach ? t8 : 0.0f);
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
       const float grad_score = grad_weight * weight;
-      const float grad_past = use_window ? (holds_4 ? grad_score : 0.0f) : grad_score;
-      const float grad_allowed = causal ? (holds_5 ? grad_past : 0.0f) : grad_past;
+      const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
+      const float grad_allowed = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
       const float grad_product = has_mask ? (mask_3 ? grad_allowed : 0.0f) : grad_allowed;
-      const float t6 = holds_6 && (!has_mask || mask_3) ? grad_product : 0.0f;
-      set_left(shared, team, i, depth_inside ? t6 : 0.0f);
+      const float t9 = holds_8 && (!has_mask || mask_3) ? grad_product : 0.0f;
+      set_left(shared, team, i, depth_inside ? t9 : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1076,8 +1726,14 @@ inline void bool_vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
       const bool depth_t_inside = depth_t < K;
+      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
+      const long position_5 = has_mask ? position_3 + depth_t : 0;
+      const float grad_q_sum = has_mask ?
+          (depth_t_inside ? float(grad_q_sum_ptr[position_5]) : 0.0f) : 0.0f;
+      const bool mask_4 = col_inside && depth_t_inside && holds_9;
       const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
-      const float k_2 = col_inside && depth_t_inside ? float(k_ptr[k_offset_3]) : 0.0f;
+      const bool mask_5 = mask_4 && (has_mask ? grad_q_sum > 0.0f : true);
+      const float k_2 = mask_5 ? float(k_ptr[k_offset_3]) : 0.0f;
       set_right<ITEMS>(shared, cell, k_2);
     }
     multiply_add(grad_q_product_so_far, team, shared);
@@ -1085,21 +1741,22 @@ inline void bool_vjp_2(
 
   float grad_q_product_items[ITEMS];
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
-  const bool holds_7 = K > 0;
+  const bool holds_10 = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_q = holds_7 ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[position * D + col] = T(grad_q);
+    const float grad_q = holds_10 ? grad_q_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[position_2 * D + col] = T(grad_q);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr,
-    typename PeakPtr, typename GradTotalSumPtr, typename Ints, typename Floats>
-inline void bool_vjp_3(
+    typename PeakPtr, typename IsAllowedSumPtr, typename GradTotalSumPtr, typename GradKSumPtr,
+    typename Ints, typename Floats>
+inline void bool_vjp_5(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -1108,7 +1765,9 @@ inline void bool_vjp_3(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
+    IsAllowedSumPtr is_allowed_sum_ptr,
     GradTotalSumPtr grad_total_sum_ptr,
+    GradKSumPtr grad_k_sum_ptr,
     Ints ints,
     Floats floats,
     device T* grad_k_ptr,
@@ -1164,14 +1823,24 @@ inline void bool_vjp_3(
   const bool row_inside = row < rows;
 
   const long t1 = rows - Q;
-  const long t2 = t1 - window;
+  const long reach = min(window, rows);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
-  const bool holds = E > 0;
+  const long position = matrix * rows + row;
+  const float is_allowed_sum = has_mask ?
+      (row_inside ? float(is_allowed_sum_ptr[position]) : 0.0f) : 0.0f;
+  const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+  const bool is_in_reach = use_window ? row > t1 - reach : true;
+  const bool holds = is_allowed && is_in_reach;
+  const bool holds_2 = E > 0;
+  const bool holds_3 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_4 = use_window ? !holds_3 : false;
   Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
+  const long t2 = max(long(0), causal ? Q + first_row - rows : 0);
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? 0 - (t1 - first_row) :
-        0); start < (min(Q, use_window ? last_row - t2 : Q)); start += 32) {
+    for (long start = max(t2, causal ? Q - rows :
+        0); start < (min(Q, use_window ? (holds_3 ? last_row + Q + reach - rows : Q) :
+        Q)); start += 32) {
       const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
       float grad_weight_product[4];
       Tile<4> grad_weight_product_tile = zero_tile<4>();
@@ -1196,8 +1865,8 @@ inline void bool_vjp_3(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
           const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
-          const bool holds_2 = depth_inside && feature_t_inside;
-          const float grad_out = holds_2 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+          const bool holds_5 = depth_inside && feature_t_inside;
+          const float grad_out = holds_5 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
         multiply_add(grad_weight_product_tile, team, shared);
@@ -1225,13 +1894,14 @@ inline void bool_vjp_3(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside_2 = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_3 = depth_inside && feature_t_inside_2;
-          const float q = holds_3 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool holds_6 = depth_inside && feature_t_inside_2;
+          const float q = holds_6 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
         multiply_add(product_product_tile, team, shared);
       }
       spill(product_product, product_product_tile, team, shared);
+      const long position_2 = (matrix * G + lap) * Q;
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
       threadgroup_barrier(mem_flags::mem_threadgroup);
@@ -1239,37 +1909,39 @@ inline void bool_vjp_3(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < Q;
-        const bool holds_4 = row > depth + t2;
-        const bool holds_5 = row <= depth + t1;
+        const long position_3 = depth + t1;
+        const bool holds_7 = row > position_3 - reach;
+        const bool holds_8 = row <= position_3;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
             mask_k_stride : 0;
         const bool mask = has_mask ? row_inside && depth_inside : false;
         const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_6 = (!use_window || holds_4) && (!causal || holds_5);
-        const long position = (matrix * G + lap) * Q + depth;
-        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
+        const bool holds_9 = (!use_window || holds_7) && (!causal || holds_8);
+        const long position_4 = position_2 + depth;
+        const float mass = depth_inside ? float(mass_ptr[position_4]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[position_4]) : 0.0f;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_4]) : 0.0f;
         const float grad_total = -grad_total_sum;
         const float t3 = grad_weight_product[i] / (total == 0.0f ? 1.0f : total);
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + (holds ? t3 : 0.0f);
+        const float t4 = holds ? (holds_2 ? t3 : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_8 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_7 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float grad_score = grad_weight * weight;
-        const float grad_past = use_window ? (holds_4 ? grad_score : 0.0f) : grad_score;
-        const float grad_allowed = causal ? (holds_5 ? grad_past : 0.0f) : grad_past;
+        const float grad_past = use_window ? (holds_7 ? grad_score : 0.0f) : grad_score;
+        const float grad_allowed = causal ? (holds_8 ? grad_past : 0.0f) : grad_past;
         const float grad_product = has_mask ? (mask_2 ? grad_allowed : 0.0f) : grad_allowed;
-        const float t4 = holds_6 && (!has_mask || mask_2) ? grad_product : 0.0f;
-        set_left(shared, team, i, depth_inside ? t4 : 0.0f);
+        const float t5 = holds_9 && (!has_mask || mask_2) ? grad_product : 0.0f;
+        set_left(shared, team, i, depth_inside ? t5 : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1278,8 +1950,15 @@ inline void bool_vjp_3(
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
         const bool depth_t_inside = depth_t < Q;
+        const bool holds_10 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_4 : true;
+        const bool mask_3 = col_inside && depth_t_inside && holds_10;
+        const long position_5 = has_mask ? position_2 + depth_t : 0;
+        const float grad_k_sum = has_mask ?
+            (depth_t_inside ? float(grad_k_sum_ptr[position_5]) : 0.0f) : 0.0f;
+        const bool mask_4 = mask_3 && (causal ? depth_t + rows - Q >= 0 : true);
         const long q_offset_3 = q_offset + depth_t * q_q_stride + col * q_d_stride;
-        const float q_2 = col_inside && depth_t_inside ? float(q_ptr[q_offset_3]) : 0.0f;
+        const bool mask_5 = mask_4 && (has_mask ? grad_k_sum > 0.0f : true);
+        const float q_2 = mask_5 ? float(q_ptr[q_offset_3]) : 0.0f;
         set_right<ITEMS>(shared, cell, q_2);
       }
       multiply_add(grad_k_product_so_far, team, shared);
@@ -1288,21 +1967,21 @@ inline void bool_vjp_3(
 
   float grad_k_product_items[ITEMS];
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
-  const bool holds_7 = G * Q > 0;
+  const bool holds_11 = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_k = holds_7 ? grad_k_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
+    const float grad_k = holds_11 ? grad_k_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_k_ptr[position * D + col] = T(grad_k);
   }
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename MaskPtr, typename SinksPtr, typename GradOutPtr, typename MassPtr, typename PeakPtr,
-    typename Ints, typename Floats>
-inline void bool_vjp_4(
+    typename IsAllowedSumPtr, typename Ints, typename Floats>
+inline void bool_vjp_6(
     QPtr q_ptr,
     KPtr k_ptr,
     MaskPtr mask_ptr,
@@ -1310,6 +1989,7 @@ inline void bool_vjp_4(
     GradOutPtr grad_out_ptr,
     MassPtr mass_ptr,
     PeakPtr peak_ptr,
+    IsAllowedSumPtr is_allowed_sum_ptr,
     Ints ints,
     Floats floats,
     device T* grad_v_ptr,
@@ -1362,12 +2042,14 @@ inline void bool_vjp_4(
 
   const long h = index_remainder(matrix, H);
   const long t1 = rows - Q;
-  const long t2 = use_window ? t1 - window : 0;
+  const long reach = use_window ? min(window, rows) : 0;
   const long b = index_quotient(matrix, H);
-  Tile<ITEMS> grad_v_so_far = zero_tile<ITEMS>();
+  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? 0 - (t1 - first_row) :
-        0); start < (min(Q, use_window ? last_row - t2 : Q)); start += 32) {
+    for (long start = max(long(0), causal ? Q + first_row - rows :
+        0); start < (min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) :
+        Q)); start += 32) {
       float product_product[4];
       Tile<4> product_product_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -1390,8 +2072,8 @@ inline void bool_vjp_4(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds = depth_inside && feature_t_inside;
-          const float q = holds ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool holds_2 = depth_inside && feature_t_inside;
+          const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
         multiply_add(product_product_tile, team, shared);
@@ -1411,6 +2093,7 @@ inline void bool_vjp_4(
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const long position_2 = depth + t1;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
@@ -1420,11 +2103,11 @@ inline void bool_vjp_4(
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (row <= depth + t1 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (row > depth + t2 ? past : -INFINITY) : past;
+        const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (row > position_2 - reach ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t3 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? t3 : 0.0f);
+        const float t2 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
+        set_left(shared, team, i, depth_inside ? t2 : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1440,67 +2123,503 @@ inline void bool_vjp_4(
         const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
         set_right<ITEMS>(shared, cell, grad_out);
       }
-      multiply_add(grad_v_so_far, team, shared);
+      multiply_add(grad_value_so_far, team, shared);
     }
   }
 
-  float grad_v_items[ITEMS];
-  spill(grad_v_items, grad_v_so_far, team, shared);
+  float grad_value_items[ITEMS];
+  spill(grad_value_items, grad_value_so_far, team, shared);
+  const long position_3 = matrix * rows + row;
+  const float is_allowed_sum = has_mask ?
+      (row_inside ? float(is_allowed_sum_ptr[position_3]) : 0.0f) : 0.0f;
+  const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+  const bool is_in_reach = use_window ? row > t1 - reach : true;
+  const bool holds_3 = is_allowed && is_in_reach;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v_items[i]);
+    const float grad_v = holds_3 ? grad_value_items[i] : 0.0f;
+    if (row_inside && col_inside) grad_v_ptr[position_3 * E + col] = T(grad_v);
+  }
+}
+
+// Whole rows, held in registers.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_jvp_1(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_out_sum_ptr,
+    device float* tangent_out_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const long window = ints[6];
+  const bool has_mask = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_tangent_out_sum = ints[10];
+  const long mask_b_stride = ints[11];
+  const long mask_h_stride = ints[12];
+  const long mask_g_stride = ints[13];
+  const long mask_q_stride = ints[14];
+  const long mask_k_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+  const Span span = find_span(team, 0, K);
+
+  const long t1 = has_mask ? index_quotient(row, Q) : 0;
+  const long t2 = has_mask ? index_quotient(t1, G) : 0;
+  const long b = has_mask ? index_quotient(t2, H) : 0;
+  const long h = has_mask ? index_remainder(t2, H) : 0;
+  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long q = index_remainder(row, Q);
+  const long t3 = K - Q;
+  const long position = q + t3;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t4 = use_window ? position - reach : 0;
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
+  const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride : 0;
+  bool mask_items[ITEMS];
+  if (has_mask) {
+    load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+        row_inside);
+  }
+  #pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    const long col = column(span, i);
+    const bool col_inside = col < K;
+    const bool mask = has_mask ? mask_items[i] : false;
+    const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
+    const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
+    lane_tangent_out_sum += col_inside ? t5 : 0.0f;
+    if (has_tangent_out_sum) {
+      const bool mask_2 = has_mask ? mask : false;
+      lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  if (has_tangent_out_sum) {
+    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
+    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+  }
+  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_jvp_wide(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_out_sum_ptr,
+    device float* tangent_out_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long H = ints[5];
+  const long window = ints[6];
+  const bool has_mask = ints[7];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
+  const bool has_tangent_out_sum = ints[10];
+  const long mask_b_stride = ints[11];
+  const long mask_h_stride = ints[12];
+  const long mask_g_stride = ints[13];
+  const long mask_q_stride = ints[14];
+  const long mask_k_stride = ints[15];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  const long t1 = has_mask ? index_quotient(row, Q) : 0;
+  const long t2 = has_mask ? index_quotient(t1, G) : 0;
+  const long b = has_mask ? index_quotient(t2, H) : 0;
+  const long h = has_mask ? index_remainder(t2, H) : 0;
+  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long q = index_remainder(row, Q);
+  const long t3 = K - Q;
+  const long position = q + t3;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t4 = use_window ? position - reach : 0;
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
+  for (long start = 0; start < K; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, K);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) {
+      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+          row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < K;
+      const bool mask = has_mask ? mask_items[i] : false;
+      const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
+      const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
+      lane_tangent_out_sum += col_inside ? t5 : 0.0f;
+      if (has_tangent_out_sum) {
+        const bool mask_2 = has_mask ? mask : false;
+        lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
+      }
+    }
+  }
+
+  if (has_tangent_out_sum) {
+    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
+    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+  }
+  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_jvp_pieces_1(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* tangent_out_sum_pieces_ptr,
+    device float* tangent_out_sum_pieces_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long K = ints[2];
+  const long pieces = ints[3];
+  const long Q = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
+  const long width = ints[7];
+  const long window = ints[8];
+  const bool has_mask = ints[9];
+  const bool causal = ints[10];
+  const bool use_window = ints[11];
+  const bool has_tangent_out_sum_pieces_2 = ints[12];
+  const bool has_tangent_out_sum_pieces = ints[13];
+  const long mask_b_stride = ints[14];
+  const long mask_h_stride = ints[15];
+  const long mask_g_stride = ints[16];
+  const long mask_q_stride = ints[17];
+  const long mask_k_stride = ints[18];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  const long t1 = has_mask ? index_quotient(row, Q) : 0;
+  const long t2 = has_mask ? index_quotient(t1, G) : 0;
+  const long b = has_mask ? index_quotient(t2, H) : 0;
+  const long h = has_mask ? index_remainder(t2, H) : 0;
+  const long g = has_mask ? index_remainder(t1, G) : 0;
+  const long q = index_remainder(row, Q);
+  const long t3 = K - Q;
+  const long position = q + t3;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t4 = use_window ? position - reach : 0;
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) {
+      load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
+          row_inside);
+    }
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const bool mask = has_mask ? mask_items[i] : false;
+      if (has_tangent_out_sum_pieces_2) {
+        const bool holds = (has_mask ? mask : true) && (causal ? col <= position : true);
+        const float t5 = holds && (use_window ? col > t4 : true) ? 1.0f : 0.0f;
+        lane_tangent_out_sum += col_inside ? t5 : 0.0f;
+      }
+      if (has_tangent_out_sum_pieces) {
+        const bool mask_2 = has_mask ? mask : false;
+        lane_tangent_out_sum_2 += col_inside ? (mask_2 ? 1.0f : 0.0f) : 0.0f;
+      }
+    }
+  }
+
+  const long position_2 = row * pieces + piece;
+  if (has_tangent_out_sum_pieces) {
+    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
+    if (row_inside && team.lane == 0) tangent_out_sum_pieces_ptr[position_2] = tangent_out_sum;
+  }
+  if (has_tangent_out_sum_pieces_2) {
+    const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+    if (row_inside && team.lane == 0) tangent_out_sum_pieces_2_ptr[position_2] = tangent_out_sum_2;
   }
 }
 
 // Rows of any width, a tile at a time.
-template <int ITEMS, typename T, typename M, typename S, typename GradSinksSumPartialPtr,
-    typename Ints, typename Floats>
-inline void bool_vjp_finish(
-    GradSinksSumPartialPtr grad_sinks_sum_partial_ptr,
+template <int ITEMS, typename T, typename M, typename S, typename TangentOutSumPiecesPtr,
+    typename TangentOutSumPieces2Ptr, typename Ints, typename Floats>
+inline void bool_jvp_join_1(
+    TangentOutSumPiecesPtr tangent_out_sum_pieces_ptr,
+    TangentOutSumPieces2Ptr tangent_out_sum_pieces_2_ptr,
     Ints ints,
     Floats floats,
-    device S* grad_sinks_ptr,
+    device float* tangent_out_sum_ptr,
+    device float* tangent_out_sum_2_ptr,
     threadgroup long* shared,
     uint group,
     uint thread_index) {
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const long tiles_2 = ints[3];
+  const bool has_tangent_out_sum = ints[3];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  float lane_grad_sinks_sum = 0.0f;
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
   for (long start = 0; start < cols; start += lanes * ITEMS) {
     const Span span = find_span(team, start, cols);
+    const long position = row * cols;
+    float tangent_out_sum_pieces_2_items[ITEMS];
+    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, position, 1, span,
+        row_inside);
+    float tangent_out_sum_pieces_items[ITEMS];
+    if (has_tangent_out_sum) {
+      load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, position, 1, span,
+          row_inside);
+    }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const long strips_2 = index_quotient(col, tiles_2);
-      const long tiles_3 = index_remainder(col, tiles_2);
-      const long position = (strips_2 * rows + row) * tiles_2 + tiles_3;
-      const bool mask = row_inside && col_inside;
-      const float grad_sinks_sum_partial = mask ? float(grad_sinks_sum_partial_ptr[position]) :
-          0.0f;
-      lane_grad_sinks_sum += col_inside ? grad_sinks_sum_partial : 0.0f;
+      const float tangent_out_sum_pieces_2 = tangent_out_sum_pieces_2_items[i];
+      lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces_2 : 0.0f;
+      if (has_tangent_out_sum) {
+        const float tangent_out_sum_pieces = tangent_out_sum_pieces_items[i];
+        lane_tangent_out_sum_2 += col_inside ? tangent_out_sum_pieces : 0.0f;
+      }
     }
   }
 
-  const float grad_sinks_sum = team_reduce<Sum>(lane_grad_sinks_sum, team, shared);
-  const float grad_sinks = -grad_sinks_sum;
-  if (row_inside && team.lane == 0) grad_sinks_ptr[row] = S(grad_sinks);
+  if (has_tangent_out_sum) {
+    const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
+    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+  }
+  const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
+  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_jvp_2(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long Q = ints[3];
+  const long G = ints[4];
+  const long K = ints[5];
+  const long H = ints[6];
+  const bool has_mask = ints[7];
+  const long mask_g_stride = ints[8];
+  const long mask_q_stride = ints[9];
+  const long mask_b_stride = ints[10];
+  const long mask_h_stride = ints[11];
+  const long mask_k_stride = ints[12];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  const bool holds = mask_g_stride == Q || G == 1;
+  const bool holds_2 = mask_q_stride == 1 || Q == 1;
+  const bool mask_is_packed = holds && holds_2;
+  const long t1 = index_quotient(row, K);
+  const long b = index_quotient(t1, H);
+  const long h = index_remainder(t1, H);
+  const long k = index_remainder(row, K);
+  const bool mask = row_inside && holds && holds_2;
+  const bool holds_3 = !mask_is_packed;
+  float lane_is_allowed_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
+    bool mask_items[ITEMS];
+    load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const bool mask_packed = mask_items[i];
+      const long g = index_quotient(col, Q);
+      const long q = index_remainder(col, Q);
+      const long mask_offset_2 = mask_offset + g * mask_g_stride + q * mask_q_stride;
+      const bool mask_2 = row_inside && col_inside && holds_3;
+      const bool mask_scattered = mask_2 ? bool(mask_ptr[mask_offset_2]) : false;
+      const bool holds_4 = (mask_is_packed && mask_packed) || (holds_3 && mask_scattered);
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+}
+
+// Few long rows: each team reduces one piece of a row.
+template <int ITEMS, typename T, typename M, typename S, typename MaskPtr, typename Ints,
+    typename Floats>
+inline void bool_jvp_pieces_2(
+    MaskPtr mask_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_pieces_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+  const long pieces = ints[3];
+  const long Q = ints[4];
+  const long G = ints[5];
+  const long K = ints[6];
+  const long H = ints[7];
+  const long width_2 = ints[8];
+  const bool has_mask = ints[9];
+  const long mask_g_stride = ints[10];
+  const long mask_q_stride = ints[11];
+  const long mask_b_stride = ints[12];
+  const long mask_h_stride = ints[13];
+  const long mask_k_stride = ints[14];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long piece = index_quotient(team.index, rows);
+  const long row = team.index - piece * rows;
+  const bool row_inside = piece < pieces;
+
+  const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
+  const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
+  const bool mask_is_packed = has_mask ? holds && holds_2 : false;
+  const long t1 = has_mask ? index_quotient(row, K) : 0;
+  const long b = has_mask ? index_quotient(t1, H) : 0;
+  const long h = has_mask ? index_remainder(t1, H) : 0;
+  const long k = has_mask ? index_remainder(row, K) : 0;
+  const bool mask = has_mask ? row_inside && holds && holds_2 : false;
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  float lane_is_allowed_sum = 0.0f;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, cols);
+  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, piece_end);
+    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
+        0;
+    bool mask_items[ITEMS];
+    if (has_mask) load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < piece_end;
+      const bool mask_packed = has_mask ? mask_items[i] : false;
+      const long g = has_mask ? index_quotient(col, Q) : 0;
+      const long q = has_mask ? index_remainder(col, Q) : 0;
+      const long mask_offset_2 = has_mask ? mask_offset + g * mask_g_stride + q * mask_q_stride : 0;
+      const bool mask_2 = has_mask ? row_inside && col_inside && holds_3 : false;
+      const bool mask_scattered = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) :
+          false;
+      const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
+          (holds_3 && mask_scattered) : false;
+      const bool mask_3 = has_mask ? holds_4 : false;
+      lane_is_allowed_sum += col_inside ? (mask_3 ? 1.0f : 0.0f) : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (row_inside && team.lane == 0) is_allowed_sum_pieces_ptr[row * pieces + piece] =
+      is_allowed_sum;
+}
+
+// Rows of any width, a tile at a time.
+template <int ITEMS, typename T, typename M, typename S, typename IsAllowedSumPiecesPtr,
+    typename Ints, typename Floats>
+inline void bool_jvp_join_2(
+    IsAllowedSumPiecesPtr is_allowed_sum_pieces_ptr,
+    Ints ints,
+    Floats floats,
+    device float* is_allowed_sum_2_ptr,
+    threadgroup long* shared,
+    uint group,
+    uint thread_index) {
+  const long lanes = ints[0];
+  const long rows = ints[1];
+  const long cols = ints[2];
+
+  const Team team = find_team(group, thread_index, lanes);
+  const long row = team.index;
+  const bool row_inside = row < rows;
+
+  float lane_is_allowed_sum = 0.0f;
+  for (long start = 0; start < cols; start += lanes * ITEMS) {
+    const Span span = find_span(team, start, cols);
+    float is_allowed_sum_pieces_items[ITEMS];
+    load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
+        row_inside);
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < cols;
+      const float is_allowed_sum_pieces = is_allowed_sum_pieces_items[i];
+      lane_is_allowed_sum += col_inside ? is_allowed_sum_pieces : 0.0f;
+    }
+  }
+
+  const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
 template <int ITEMS, typename T, typename M, typename S, typename QPtr, typename KPtr,
     typename VPtr, typename MaskPtr, typename SinksPtr, typename TangentQPtr, typename TangentKPtr,
-    typename TangentVPtr, typename TangentSinksPtr, typename Ints, typename Floats>
-inline void bool_jvp(
+    typename TangentVPtr, typename TangentSinksPtr, typename TangentOutSumPtr,
+    typename TangentOutSum2Ptr, typename IsAllowedSum2Ptr, typename Ints, typename Floats>
+inline void bool_jvp_3(
     QPtr q_ptr,
     KPtr k_ptr,
     VPtr v_ptr,
@@ -1510,6 +2629,9 @@ inline void bool_jvp(
     TangentKPtr tangent_k_ptr,
     TangentVPtr tangent_v_ptr,
     TangentSinksPtr tangent_sinks_ptr,
+    TangentOutSumPtr tangent_out_sum_ptr,
+    TangentOutSum2Ptr tangent_out_sum_2_ptr,
+    IsAllowedSum2Ptr is_allowed_sum_2_ptr,
     Ints ints,
     Floats floats,
     device T* tangent_out_ptr,
@@ -1579,20 +2701,25 @@ inline void bool_jvp(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = use_window ? t1 - window : 0;
+  const long reach = use_window ? min(window, K) : 0;
+  const long position = row + t1;
+  const long t2 = use_window ? position - reach : 0;
   const long t3 = index_quotient(matrix, G);
   const long b = index_quotient(t3, H);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
+  const long t4 = use_window ? t1 - reach : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_2 = use_window ? !holds : false;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
   float tangent_mass_so_far = 0.0f;
   Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
   Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
-  float tangent_out_sum_so_far = 0.0f;
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     float product_product[4];
     Tile<4> product_product_tile = zero_tile<4>();
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -1614,8 +2741,8 @@ inline void bool_jvp(
         const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const bool holds = depth_inside && feature_t_inside;
-        const float k = holds ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+        const bool holds_3 = depth_inside && feature_t_inside;
+        const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -1647,8 +2774,8 @@ inline void bool_jvp(
           const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds = depth_inside && feature_t_inside;
-          const float k = holds ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+          const bool holds_3 = depth_inside && feature_t_inside;
+          const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
         multiply_add(tangent_product_product_tile, team, shared);
@@ -1678,9 +2805,9 @@ inline void bool_jvp(
           const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds = depth_inside && feature_t_inside;
+          const bool holds_3 = depth_inside && feature_t_inside;
           const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
-          const float tangent_k = holds ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
+          const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
         multiply_add(tangent_product_product_2_tile, team, shared);
@@ -1694,8 +2821,8 @@ inline void bool_jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
+      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_5 = causal ? depth <= position : false;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -1703,16 +2830,17 @@ inline void bool_jvp(
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float term = depth_inside ? score : -INFINITY;
       tile_peak = i == 0 ? term : Max::join(tile_peak, term);
     }
     tile_peak = butterfly<Max>(tile_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    const float t4 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t4);
+    const long position_2 = has_mask ? (b * H + h) * K : 0;
+    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t6);
     if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
         (!has_sinks && (has_tangent_q || has_tangent_k))) {
       scale_rows(out_product_so_far, decay, team, shared);
@@ -1721,8 +2849,8 @@ inline void bool_jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_5 = causal ? depth <= position : false;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -1730,11 +2858,11 @@ inline void bool_jvp(
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t5 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t5);
+        const float t7 = depth_inside ? weight : 0.0f;
+        set_left(shared, team, i, t7);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1743,9 +2871,16 @@ inline void bool_jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
-        const float v = mask_4 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
+        const long position_3 = has_mask ? position_2 + depth_t : 0;
+        const float is_allowed_sum = has_mask ?
+            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
+        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_5 = mask_4 && is_in_reach;
+        const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
@@ -1761,26 +2896,26 @@ inline void bool_jvp(
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_4 = (has_mask ? mask_3 : true) && (causal ? holds_3 : true);
-        const bool holds_5 = holds_4 && (use_window ? holds_2 : true);
-        const float t6 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
-        const float t7 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t6;
-        const float tangent_product = t7 * scale;
-        const float t8 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
-        const float tangent_allowed = has_mask ? t8 : tangent_product;
-        const float tangent_past = causal ? (holds_3 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_2 ? tangent_past : 0.0f) : tangent_past;
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
+        const float t8 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
+        const float t9 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8;
+        const float tangent_product = t9 * scale;
+        const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
+        const float tangent_allowed = has_mask ? t10 : tangent_product;
+        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
+        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
-        const float t9 = depth_inside ? (holds_5 ? tangent_weight : 0.0f) : 0.0f;
-        const float term = t9;
+        const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
+        const float t12 = depth_inside ? t11 : 0.0f;
+        const float term = t12;
         tile_tangent_mass = i == 0 ? term : Sum::join(tile_tangent_mass, term);
       }
       tile_tangent_mass = butterfly<Sum>(tile_tangent_mass, team.lanes);
@@ -1793,8 +2928,13 @@ inline void bool_jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
+        const long position_4 = has_mask ? position_2 + depth : 0;
+        const float is_allowed_sum_2 = has_mask ?
+            (depth_inside ? float(is_allowed_sum_2_ptr[position_4]) : 0.0f) : 0.0f;
+        const bool is_allowed_2 = has_mask ? is_allowed_sum_2 > 0.0f : true;
+        const bool is_in_reach_2 = use_window ? depth > t4 : true;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_5 = causal ? depth <= position : false;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -1802,11 +2942,11 @@ inline void bool_jvp(
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t5 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t5);
+        const float t13 = is_allowed_2 && is_in_reach_2 ? weight : 0.0f;
+        set_left(shared, team, i, depth_inside ? t13 : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1817,10 +2957,16 @@ inline void bool_jvp(
         const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
         const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
+        const long position_3 = has_mask ? position_2 + depth_t : 0;
+        const float is_allowed_sum = has_mask ?
+            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
+        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_5 = mask_4 && is_in_reach;
         const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
-        const float tangent_v = mask_4 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_v);
+        const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_value);
       }
       multiply_add(tangent_out_product_so_far, team, shared);
     }
@@ -1835,26 +2981,26 @@ inline void bool_jvp(
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_4 = (has_mask ? mask_3 : true) && (causal ? holds_3 : true);
-        const bool holds_5 = holds_4 && (use_window ? holds_2 : true);
-        const float t6 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
-        const float t7 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t6;
-        const float tangent_product = t7 * scale;
-        const float t8 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
-        const float tangent_allowed = has_mask ? t8 : tangent_product;
-        const float tangent_past = causal ? (holds_3 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_2 ? tangent_past : 0.0f) : tangent_past;
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
+        const float t8 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
+        const float t9 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8;
+        const float tangent_product = t9 * scale;
+        const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
+        const float tangent_allowed = has_mask ? t10 : tangent_product;
+        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
+        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
         const float product = product_product[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
-        const float t9 = depth_inside ? (holds_5 ? tangent_weight : 0.0f) : 0.0f;
-        set_left(shared, team, i, t9);
+        const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
+        const float t12 = depth_inside ? t11 : 0.0f;
+        set_left(shared, team, i, t12);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1863,10 +3009,18 @@ inline void bool_jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
-        const bool mask_4 = col_inside && depth_t_inside;
-        const float v = mask_4 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
+        const long position_3 = has_mask ? position_2 + depth_t : 0;
+        const float is_allowed_sum = has_mask ?
+            (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
+        const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
+        const bool mask_4 = col_inside && depth_t_inside && is_allowed;
+        const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
+        const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v_2);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
@@ -1875,8 +3029,8 @@ inline void bool_jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
+      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_5 = causal ? depth <= position : false;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -1884,34 +3038,16 @@ inline void bool_jvp(
       const float product = product_product[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      const float term = t5;
+      const float t7 = depth_inside ? weight : 0.0f;
+      const float term = t7;
       tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
     }
     tile_mass = butterfly<Sum>(tile_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     peak_so_far = new_peak;
-    float tile_tangent_out_sum = 0.0f;
-    #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-          mask_k_stride : 0;
-      const bool mask_2 = has_mask ? row_inside && depth_inside : false;
-      const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_4 = (has_mask ? mask_3 : true) && (causal ? holds_3 : true);
-      const bool holds_5 = holds_4 && (use_window ? holds_2 : true);
-      const float term = depth_inside ? (holds_5 ? 1.0f : 0.0f) : 0.0f;
-      tile_tangent_out_sum = i == 0 ? term : Sum::join(tile_tangent_out_sum, term);
-    }
-    tile_tangent_out_sum = butterfly<Sum>(tile_tangent_out_sum, team.lanes);
-    tangent_out_sum_so_far += tile_tangent_out_sum;
   }
 
   float out_product_items[ITEMS];
@@ -1924,26 +3060,37 @@ inline void bool_jvp(
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
   const float correction = precise::exp(peak_so_far - shift_2);
-  const bool holds_6 = (has_tangent_q || has_tangent_k) && tangent_out_sum_so_far > 0.0f;
-  const bool holds_7 = has_sinks ? holds_6 || has_tangent_sinks : false;
-  const bool holds_8 = has_sinks ? (has_tangent_q || has_tangent_k || has_tangent_sinks) &&
-      holds_7 : false;
-  const bool holds_9 = has_sinks ? holds_8 : holds_6;
+  const long position_5 = matrix * rows + row;
+  const float tangent_out_sum = has_mask ?
+      (row_inside ? float(tangent_out_sum_ptr[position_5]) : 0.0f) : 0.0f;
+  const bool holds_8 = has_mask ? tangent_out_sum > 0.0f : true;
+  const bool holds_9 = (has_tangent_q || has_tangent_k) && holds_8;
+  const long position_6 = use_window ? rows + reach : 0;
+  const bool holds_10 = use_window ? position_6 - row - 2 >= 0 || holds_2 : true;
+  const bool holds_11 = has_tangent_v && (use_window ? position_6 - 2 >= 0 || holds_2 : true);
+  const bool holds_12 = holds_9 && (causal ? row + K - rows >= 0 : true) && holds_10;
+  const bool holds_13 = holds_12 || holds_11;
+  const float tangent_out_sum_2 = row_inside ? float(tangent_out_sum_2_ptr[position_5]) : 0.0f;
+  const bool holds_14 = (has_tangent_q || has_tangent_k) && tangent_out_sum_2 > 0.0f;
+  const bool holds_15 = has_sinks ? holds_14 || has_tangent_sinks : false;
+  const bool holds_16 = has_sinks ? (has_tangent_q || has_tangent_k || has_tangent_sinks) &&
+      holds_15 : false;
+  const bool holds_17 = has_sinks ? holds_16 : holds_14;
   const float mass = mass_so_far * correction;
-  const float t10 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
-  const float total = has_sinks ? mass + t10 : mass;
-  const bool holds_10 = total != 0.0f;
-  const bool holds_11 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && holds_9;
-  const bool holds_12 = holds_11 && holds_10;
-  const bool holds_13 = has_tangent_q || has_tangent_k || has_tangent_v || holds_12;
-  const bool holds_14 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ? holds_9 && holds_10 : false;
+  const float t14 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
+  const float total = has_sinks ? mass + t14 : mass;
+  const bool holds_18 = total != 0.0f;
+  const bool holds_19 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+      (!has_sinks && (has_tangent_q || has_tangent_k))) && holds_17;
+  const bool holds_20 = (has_tangent_q || has_tangent_k || has_tangent_v) && holds_13;
+  const bool holds_21 = holds_20 || (holds_19 && holds_18);
+  const bool holds_22 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+      (!has_sinks && (has_tangent_q || has_tangent_k)) ? holds_17 && holds_18 : false;
   const float tangent_mass = ((has_sinks &&
       (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
       (!has_sinks && (has_tangent_q || has_tangent_k))) && (has_tangent_q || has_tangent_k) ?
       tangent_mass_so_far * correction : 0.0f;
-  const float t11 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+  const float t15 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
       (!has_sinks && (has_tangent_q || has_tangent_k)) ?
       (has_tangent_q || has_tangent_k ? tangent_mass : 0.0f) : 0.0f;
   const long tangent_sinks_offset =
@@ -1954,13 +3101,13 @@ inline void bool_jvp(
       (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
       (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks && has_tangent_sinks ?
       float(tangent_sinks_ptr[tangent_sinks_offset]) : 0.0f;
-  const float t12 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks ? t11 +
-      (has_tangent_sinks ? tangent_sinks * t10 : 0.0f) : 0.0f;
+  const float t16 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+      (!has_sinks && (has_tangent_q || has_tangent_k))) && has_sinks ? t15 +
+      (has_tangent_sinks ? tangent_sinks * t14 : 0.0f) : 0.0f;
   const float tangent_total = (has_sinks &&
       (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ? (has_sinks ? t12 : t11) : 0.0f;
-  const float t13 = total == 0.0f ? 1.0f : total;
+      (!has_sinks && (has_tangent_q || has_tangent_k)) ? (has_sinks ? t16 : t15) : 0.0f;
+  const float t17 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1969,22 +3116,21 @@ inline void bool_jvp(
         tangent_out_product_items_2[i] * correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float t14 = has_tangent_q || has_tangent_k ? tangent_out_product : 0.0f;
-    const float t15 = t14 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
+    const float t18 = has_tangent_q || has_tangent_k ? tangent_out_product : 0.0f;
+    const float t19 = t18 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
     const float out_product = (has_sinks &&
         (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
         (!has_sinks && (has_tangent_q || has_tangent_k)) ? out_product_items[i] * correction : 0.0f;
     const float out = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? out_product / t13 : 0.0f;
-    const float t16 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t15 -
-        (holds_14 ? tangent_total * out : 0.0f) : 0.0f;
-    const float t17 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t16 : t15;
-    const float tangent_out = t17 / t13;
-    const float tangent_out_2 = holds_13 ? tangent_out : 0.0f;
-    if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
-        T(tangent_out_2);
+        (!has_sinks && (has_tangent_q || has_tangent_k)) ? out_product / t17 : 0.0f;
+    const float t20 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t19 -
+        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
+    const float t21 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+        (!has_sinks && (has_tangent_q || has_tangent_k)) ? t20 : t19;
+    const float tangent_out = t21 / t17;
+    const float tangent_out_2 = holds_21 ? tangent_out : 0.0f;
+    if (row_inside && col_inside) tangent_out_ptr[position_5 * E + col] = T(tangent_out_2);
   }
 }
 
@@ -2053,16 +3199,21 @@ inline void forward(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = use_window ? t1 - window : 0;
+  const long position = row + t1;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t2 = use_window ? position - reach : 0;
   const long t3 = index_quotient(matrix, G);
   const long b = index_quotient(t3, H);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
+  const long t4 = use_window ? t1 - reach : 0;
   float mass_so_far = 0.0f;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
   float peak_so_far = -INFINITY;
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     float product_product[4];
     Tile<4> product_product_tile = zero_tile<4>();
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -2085,8 +3236,8 @@ inline void forward(
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
         const long k_offset_2 = k_offset + feature_t * k_d_stride;
-        const bool holds = depth_inside && feature_t_inside;
-        const float k = holds ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool holds_2 = depth_inside && feature_t_inside;
+        const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -2106,15 +3257,15 @@ inline void forward(
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float term = depth_inside ? score : -INFINITY;
       tile_peak = i == 0 ? term : Max::join(tile_peak, term);
     }
     tile_peak = butterfly<Max>(tile_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t4 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t4);
+    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t6);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
     float tile_mass = 0.0f;
     #pragma unroll
@@ -2128,11 +3279,11 @@ inline void forward(
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      const float term = t5;
+      const float t7 = depth_inside ? weight : 0.0f;
+      const float term = t7;
       tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
     }
     tile_mass = butterfly<Sum>(tile_mass, team.lanes);
@@ -2150,11 +3301,11 @@ inline void forward(
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (depth <= row + t1 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > row + t2 ? past : -INFINITY) : past;
+      const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t5);
+      const float t7 = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, t7);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2164,7 +3315,8 @@ inline void forward(
       const bool col_inside = col < E;
       const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool depth_t_inside = depth_t < K;
-      const bool mask_3 = col_inside && depth_t_inside;
+      const bool is_in_reach = use_window ? depth_t > t4 : true;
+      const bool mask_3 = col_inside && depth_t_inside && is_in_reach;
       const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
@@ -2180,28 +3332,28 @@ inline void forward(
   const float correction = precise::exp(peak_so_far - shift_2);
   const float mass = mass_so_far * correction;
   const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
-  const float t6 = total == 0.0f ? 1.0f : total;
+  const float t8 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const long position = matrix * rows + row;
-    const long position_2 = position * E + col;
+    const long position_2 = matrix * rows + row;
+    const long position_3 = position_2 * E + col;
     const bool mask_4 = row_inside && col_inside;
-    const float out = out_product / t6;
-    if (mask_4) out_ptr[position_2] = T(out);
+    const float out = out_product / t8;
+    if (mask_4) out_ptr[position_3] = T(out);
     if (has_out_product) {
-      if (mask_4) out_product_ptr[position_2] = out_product;
+      if (mask_4) out_product_ptr[position_3] = out_product;
     }
   }
-  const long position = matrix * rows + row;
+  const long position_2 = matrix * rows + row;
   const bool mask_5 = row_inside && first_col == 0;
   if (has_mass) {
-    if (mask_5 && team.lane == 0) mass_ptr[position] = mass;
+    if (mask_5 && team.lane == 0) mass_ptr[position_2] = mass;
   }
   if (has_peak) {
-    if (mask_5 && team.lane == 0) peak_ptr[position] = peak_so_far;
+    if (mask_5 && team.lane == 0) peak_ptr[position_2] = peak_so_far;
   }
 }
 
@@ -2634,26 +3786,32 @@ inline void vjp_2(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = t1 - window;
+  const long reach = min(window, K);
+  const long position = row + t1;
+  const long t2 = position - reach;
   const long t3 = index_quotient(matrix, G);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
-  const long position = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+  const long position_2 = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
   const float t4 = total != 0.0f ? grad_total : 0.0f;
+  const long t5 = use_window ? t1 - reach : 0;
   const bool holds = E > 0;
   const long b = index_quotient(t3, H);
-  const float t5 = total == 0.0f ? 1.0f : total;
+  const float t6 = total == 0.0f ? 1.0f : total;
+  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_3 = use_window ? !holds_2 : false;
   Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const long t7 = use_window ? (holds_2 ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t7); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
     float grad_weight_product[4];
     Tile<4> grad_weight_product_tile = zero_tile<4>();
@@ -2679,8 +3837,8 @@ inline void vjp_2(
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
         const long v_offset_2 = v_offset + feature_t * v_e_stride;
-        const bool holds_2 = depth_inside && feature_t_inside;
-        const float v = holds_2 ? float(v_ptr[v_offset_2]) : 0.0f;
+        const bool holds_4 = depth_inside && feature_t_inside;
+        const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
       multiply_add(grad_weight_product_tile, team, shared);
@@ -2708,8 +3866,8 @@ inline void vjp_2(
         const bool depth_inside = depth < K;
         const bool feature_t_inside_2 = feature_t < D;
         const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
-        const bool holds_3 = depth_inside && feature_t_inside_2;
-        const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
+        const bool holds_5 = depth_inside && feature_t_inside_2;
+        const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -2722,9 +3880,11 @@ inline void vjp_2(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = depth > row + t2;
-      const bool holds_5 = depth <= row + t1;
-      const float grad_weight = t4 + (holds ? grad_weight_product[i] / t5 : 0.0f);
+      const bool holds_6 = depth > t2;
+      const bool holds_7 = depth <= position;
+      const bool is_in_reach = use_window ? depth > t5 : true;
+      const float t8 = is_in_reach ? (holds ? grad_weight_product[i] / t6 : 0.0f) : 0.0f;
+      const float grad_weight = t4 + t8;
       const float product = product_product[i] * scale;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
@@ -2732,14 +3892,14 @@ inline void vjp_2(
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
       const float grad_score = grad_weight * weight;
-      const float grad_past = use_window ? (holds_4 ? grad_score : 0.0f) : grad_score;
-      const float grad_mask = causal ? (holds_5 ? grad_past : 0.0f) : grad_past;
-      const bool holds_6 = (!use_window || holds_4) && (!causal || holds_5);
-      set_left(shared, team, i, depth_inside ? (holds_6 ? grad_mask : 0.0f) : 0.0f);
+      const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
+      const float grad_mask = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
+      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
+      set_left(shared, team, i, depth_inside ? (holds_8 ? grad_mask : 0.0f) : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2748,8 +3908,10 @@ inline void vjp_2(
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
       const bool depth_t_inside = depth_t < K;
+      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
       const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
-      const float k_2 = col_inside && depth_t_inside ? float(k_ptr[k_offset_3]) : 0.0f;
+      const bool mask_4 = col_inside && depth_t_inside && holds_9;
+      const float k_2 = mask_4 ? float(k_ptr[k_offset_3]) : 0.0f;
       set_right<ITEMS>(shared, cell, k_2);
     }
     multiply_add(grad_q_product_so_far, team, shared);
@@ -2757,13 +3919,13 @@ inline void vjp_2(
 
   float grad_q_product_items[ITEMS];
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
-  const bool holds_7 = K > 0;
+  const bool holds_10 = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_q = holds_7 ? grad_q_product_items[i] * scale : 0.0f;
-    if (row_inside && col_inside) grad_q_ptr[position * D + col] = T(grad_q);
+    const float grad_q = holds_10 ? grad_q_product_items[i] * scale : 0.0f;
+    if (row_inside && col_inside) grad_q_ptr[position_2 * D + col] = T(grad_q);
   }
 }
 
@@ -2836,14 +3998,19 @@ inline void vjp_3(
   const bool row_inside = row < rows;
 
   const long t1 = rows - Q;
-  const long t2 = t1 - window;
+  const long reach = min(window, rows);
   const long h = index_remainder(matrix, H);
+  const bool is_in_reach = use_window ? row > t1 - reach : true;
   const bool holds = E > 0;
   const long b = index_quotient(matrix, H);
+  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_3 = use_window ? !holds_2 : false;
   Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
+  const long t2 = max(long(0), causal ? Q + first_row - rows : 0);
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? 0 - (t1 - first_row) :
-        0); start < (min(Q, use_window ? last_row - t2 : Q)); start += 32) {
+    for (long start = max(t2, causal ? Q - rows :
+        0); start < (min(Q, use_window ? (holds_2 ? last_row + Q + reach - rows : Q) :
+        Q)); start += 32) {
       const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
       float grad_weight_product[4];
       Tile<4> grad_weight_product_tile = zero_tile<4>();
@@ -2868,8 +4035,8 @@ inline void vjp_3(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
           const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
-          const bool holds_2 = depth_inside && feature_t_inside;
-          const float grad_out = holds_2 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
+          const bool holds_4 = depth_inside && feature_t_inside;
+          const float grad_out = holds_4 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
         multiply_add(grad_weight_product_tile, team, shared);
@@ -2897,8 +4064,8 @@ inline void vjp_3(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside_2 = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds_3 = depth_inside && feature_t_inside_2;
-          const float q = holds_3 ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool holds_5 = depth_inside && feature_t_inside_2;
+          const float q = holds_5 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
         multiply_add(product_product_tile, team, shared);
@@ -2911,18 +4078,20 @@ inline void vjp_3(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < Q;
-        const bool holds_4 = row > depth + t2;
-        const bool holds_5 = row <= depth + t1;
-        const long position = (matrix * G + lap) * Q + depth;
-        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
+        const long position = depth + t1;
+        const bool holds_6 = row > position - reach;
+        const bool holds_7 = row <= position;
+        const long position_2 = (matrix * G + lap) * Q + depth;
+        const float mass = depth_inside ? float(mass_ptr[position_2]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[position_2]) : 0.0f;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
         const float grad_total = -grad_total_sum;
         const float t3 = grad_weight_product[i] / (total == 0.0f ? 1.0f : total);
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + (holds ? t3 : 0.0f);
+        const float t4 = is_in_reach ? (holds ? t3 : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
         const float product = product_product[i] * scale;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
@@ -2932,14 +4101,14 @@ inline void vjp_3(
         const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_2 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_6 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float grad_score = grad_weight * weight;
-        const float grad_past = use_window ? (holds_4 ? grad_score : 0.0f) : grad_score;
-        const float grad_mask = causal ? (holds_5 ? grad_past : 0.0f) : grad_past;
-        const bool holds_6 = (!use_window || holds_4) && (!causal || holds_5);
-        set_left(shared, team, i, depth_inside ? (holds_6 ? grad_mask : 0.0f) : 0.0f);
+        const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
+        const float grad_mask = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
+        const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
+        set_left(shared, team, i, depth_inside ? (holds_8 ? grad_mask : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -2948,8 +4117,11 @@ inline void vjp_3(
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
         const bool depth_t_inside = depth_t < Q;
+        const bool holds_9 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_3 : true;
+        const bool mask_3 = col_inside && depth_t_inside && holds_9;
+        const bool mask_4 = mask_3 && (causal ? depth_t + rows - Q >= 0 : true);
         const long q_offset_3 = q_offset + depth_t * q_q_stride + col * q_d_stride;
-        const float q_2 = col_inside && depth_t_inside ? float(q_ptr[q_offset_3]) : 0.0f;
+        const float q_2 = mask_4 ? float(q_ptr[q_offset_3]) : 0.0f;
         set_right<ITEMS>(shared, cell, q_2);
       }
       multiply_add(grad_k_product_so_far, team, shared);
@@ -2958,12 +4130,12 @@ inline void vjp_3(
 
   float grad_k_product_items[ITEMS];
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
-  const bool holds_7 = G * Q > 0;
+  const bool holds_10 = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < D;
-    const float grad_k = holds_7 ? grad_k_product_items[i] * scale : 0.0f;
+    const float grad_k = holds_10 ? grad_k_product_items[i] * scale : 0.0f;
     if (row_inside && col_inside) grad_k_ptr[(matrix * rows + row) * D + col] = T(grad_k);
   }
 }
@@ -3032,12 +4204,14 @@ inline void vjp_4(
 
   const long h = index_remainder(matrix, H);
   const long t1 = rows - Q;
-  const long t2 = use_window ? t1 - window : 0;
+  const long reach = use_window ? min(window, rows) : 0;
   const long b = index_quotient(matrix, H);
-  Tile<ITEMS> grad_v_so_far = zero_tile<ITEMS>();
+  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? 0 - (t1 - first_row) :
-        0); start < (min(Q, use_window ? last_row - t2 : Q)); start += 32) {
+    for (long start = max(long(0), causal ? Q + first_row - rows :
+        0); start < (min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) :
+        Q)); start += 32) {
       float product_product[4];
       Tile<4> product_product_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -3060,8 +4234,8 @@ inline void vjp_4(
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
-          const bool holds = depth_inside && feature_t_inside;
-          const float q = holds ? float(q_ptr[q_offset_2]) : 0.0f;
+          const bool holds_2 = depth_inside && feature_t_inside;
+          const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
         multiply_add(product_product_tile, team, shared);
@@ -3081,6 +4255,7 @@ inline void vjp_4(
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const long position_2 = depth + t1;
         const float product = product_product[i] * scale;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
@@ -3090,11 +4265,11 @@ inline void vjp_4(
         const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_2 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (row <= depth + t1 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (row > depth + t2 ? past : -INFINITY) : past;
+        const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (row > position_2 - reach ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t3 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
-        set_left(shared, team, i, depth_inside ? t3 : 0.0f);
+        const float t2 = 1.0f / (total == 0.0f ? 1.0f : total) * weight;
+        set_left(shared, team, i, depth_inside ? t2 : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3110,17 +4285,19 @@ inline void vjp_4(
         const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
         set_right<ITEMS>(shared, cell, grad_out);
       }
-      multiply_add(grad_v_so_far, team, shared);
+      multiply_add(grad_value_so_far, team, shared);
     }
   }
 
-  float grad_v_items[ITEMS];
-  spill(grad_v_items, grad_v_so_far, team, shared);
+  float grad_value_items[ITEMS];
+  spill(grad_value_items, grad_value_so_far, team, shared);
+  const bool is_in_reach = use_window ? row > t1 - reach : true;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
-    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v_items[i]);
+    const float grad_v = is_in_reach ? grad_value_items[i] : 0.0f;
+    if (row_inside && col_inside) grad_v_ptr[(matrix * rows + row) * E + col] = T(grad_v);
   }
 }
 
@@ -3419,30 +4596,35 @@ inline void vjp_6(
   float product_product_items[ITEMS];
   spill(product_product_items, product_product_so_far, team, shared);
   const long t1 = K - Q;
-  const long t2 = use_window ? t1 - window : 0;
-  const long position = matrix * rows + row;
-  const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+  const long position = q + t1;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t2 = use_window ? position - reach : 0;
+  const long position_2 = matrix * rows + row;
+  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
   const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
-  const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
+  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
   const float t3 = total != 0.0f ? grad_total : 0.0f;
+  const long t4 = use_window ? t1 - reach : 0;
   const bool holds = E > 0;
-  const float t4 = total == 0.0f ? 1.0f : total;
+  const float t5 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const bool holds_2 = causal ? col <= q + t1 : false;
-    const bool holds_3 = use_window ? col > q + t2 : false;
-    const long position_2 = position * K + col;
+    const bool holds_2 = causal ? col <= position : false;
+    const bool holds_3 = use_window ? col > t2 : false;
+    const bool is_in_reach = use_window ? col > t4 : true;
+    const long position_3 = position_2 * K + col;
     const bool mask_2 = row_inside && col_inside;
-    const float grad_weight_product = mask_2 ? float(grad_weight_product_ptr[position_2]) : 0.0f;
-    const float grad_weight = t3 + (holds ? grad_weight_product / t4 : 0.0f);
+    const float grad_weight_product = mask_2 ? float(grad_weight_product_ptr[position_3]) : 0.0f;
+    const float t6 = is_in_reach ? (holds ? grad_weight_product / t5 : 0.0f) : 0.0f;
+    const float grad_weight = t3 + t6;
     const float product = product_product_items[i] * scale;
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
@@ -3456,9 +4638,9 @@ inline void vjp_6(
     const float grad_past = use_window ? (holds_3 ? grad_score : 0.0f) : grad_score;
     const float grad_mask = causal ? (holds_2 ? grad_past : 0.0f) : grad_past;
     if (mask_is_stretched) {
-      if (mask_2) reinterpret_cast<device float*>(grad_mask_ptr)[position_2] = grad_mask;
+      if (mask_2) reinterpret_cast<device float*>(grad_mask_ptr)[position_3] = grad_mask;
     } else {
-      if (mask_2) grad_mask_ptr[position_2] = M(grad_mask);
+      if (mask_2) grad_mask_ptr[position_3] = M(grad_mask);
     }
   }
 }
@@ -3610,26 +4792,29 @@ inline void vjp_join_3(
   const long t1 = index_quotient(row, K);
   const long q = index_remainder(t1, Q);
   const long t2 = K - Q;
-  const bool holds = causal ? k <= q + t2 : false;
-  const bool holds_2 = use_window ? k > q + (t2 - window) : false;
+  const long position = q + t2;
+  const bool holds = causal ? k <= position : false;
+  const long reach = use_window ? min(window, K) : 0;
+  const bool holds_2 = use_window ? k > position - reach : false;
   const long t3 = index_quotient(t1, Q);
   const long t4 = index_quotient(t3, G);
   const long b = index_quotient(t4, H);
   const long h = index_remainder(t4, H);
   const long g = index_remainder(t3, G);
-  const long position = ((b * H + h) * G + g) * Q + q;
-  const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
+  const long position_2 = ((b * H + h) * G + g) * Q + q;
+  const float mass = row_inside ? float(mass_ptr[position_2]) : 0.0f;
   const long sinks_offset = has_sinks ? h * sinks_h_stride + g * sinks_g_stride : 0;
   const float sinks = has_sinks ? (row_inside ? float(sinks_ptr[sinks_offset]) : 0.0f) : 0.0f;
-  const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
+  const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const float top = has_sinks ? maximum(peak, sinks) : peak;
   const float shift = top == -INFINITY ? 0.0f : top;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
+  const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
+  const bool is_in_reach = use_window ? k > t2 - reach : true;
   const float grad_weight_product = row_inside ? float(grad_weight_product_ptr[row]) : 0.0f;
   const float t5 = E > 0 ? grad_weight_product / (total == 0.0f ? 1.0f : total) : 0.0f;
-  const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t5;
+  const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + (is_in_reach ? t5 : 0.0f);
   const float product_product = team_reduce<Sum>(lane_product_product, team, shared);
   const float product = product_product * scale;
   const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride : 0;
@@ -3783,11 +4968,16 @@ inline void jvp(
   const bool row_inside = row < rows;
 
   const long t1 = K - rows;
-  const long t2 = use_window ? t1 - window : 0;
+  const long reach = use_window ? min(window, K) : 0;
+  const long position = row + t1;
+  const long t2 = use_window ? position - reach : 0;
   const long t3 = index_quotient(matrix, G);
   const long b = index_quotient(t3, H);
   const long h = index_remainder(t3, H);
   const long g = index_remainder(matrix, G);
+  const long t4 = use_window ? t1 - reach : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const bool holds_2 = use_window ? !holds : false;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
   float tangent_mass_so_far = 0.0f;
   Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
@@ -3795,8 +4985,9 @@ inline void jvp(
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
   float tangent_out_sum_so_far = 0.0f;
-  for (long start = max(long(0), use_window ? 1 - (0 - (first_row + t2)) :
-      0); start < (min(K, causal ? last_row + t1 + 1 : K)); start += 32) {
+  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
+      K)); start += 32) {
     float product_product[4];
     Tile<4> product_product_tile = zero_tile<4>();
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
@@ -3818,8 +5009,8 @@ inline void jvp(
         const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
-        const bool holds = depth_inside && feature_t_inside;
-        const float k = holds ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+        const bool holds_3 = depth_inside && feature_t_inside;
+        const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
       multiply_add(product_product_tile, team, shared);
@@ -3857,8 +5048,8 @@ inline void jvp(
           const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds = depth_inside && feature_t_inside;
-          const float k = holds ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+          const bool holds_3 = depth_inside && feature_t_inside;
+          const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
         multiply_add(tangent_product_product_tile, team, shared);
@@ -3889,9 +5080,9 @@ inline void jvp(
           const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
-          const bool holds = depth_inside && feature_t_inside;
+          const bool holds_3 = depth_inside && feature_t_inside;
           const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
-          const float tangent_k = holds ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
+          const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
         multiply_add(tangent_product_product_2_tile, team, shared);
@@ -3905,8 +5096,8 @@ inline void jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
+      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_5 = causal ? depth <= position : false;
       const float product = product_product[i] * scale;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
@@ -3914,16 +5105,16 @@ inline void jvp(
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float term = depth_inside ? score : -INFINITY;
       tile_peak = i == 0 ? term : Max::join(tile_peak, term);
     }
     tile_peak = butterfly<Max>(tile_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    const float t4 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t4);
+    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t6);
     if ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
@@ -3934,8 +5125,8 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_5 = causal ? depth <= position : false;
         const float product = product_product[i] * scale;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
@@ -3943,11 +5134,11 @@ inline void jvp(
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t5 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t5);
+        const float t7 = depth_inside ? weight : 0.0f;
+        set_left(shared, team, i, t7);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -3956,9 +5147,12 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
-        const float v = mask_4 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_5 = mask_4 && is_in_reach;
+        const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
@@ -3978,15 +5172,15 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_4 = (causal ? holds_3 : true) && (use_window ? holds_2 : true);
-        const float t6 = has_tangent_q || has_tangent_k ?
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
+        const float t8 = has_tangent_q || has_tangent_k ?
             (has_tangent_k ? tangent_product_product_2[i] : 0.0f) : 0.0f;
-        const float t7 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t6 : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? t7 * scale : 0.0f;
-        const float t8 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
+        const float t9 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8 : 0.0f;
+        const float tangent_product = has_tangent_q || has_tangent_k ? t9 * scale : 0.0f;
+        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
         const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
             row * tangent_mask_q_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -3995,22 +5189,22 @@ inline void jvp(
         const float tangent_mask = has_mask ?
             (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
             0.0f) : 0.0f;
-        const float tangent_masked = has_mask ? t8 + tangent_mask : 0.0f;
-        const float tangent_allowed = has_mask ? tangent_masked : t8;
-        const float tangent_past = causal ? (holds_3 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_2 ? tangent_past : 0.0f) : tangent_past;
+        const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
+        const float tangent_allowed = has_mask ? tangent_masked : t10;
+        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
+        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
         const float product = product_product[i] * scale;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
-        const float t9 = depth_inside ? (holds_4 ? tangent_weight : 0.0f) : 0.0f;
-        const float term = t9;
+        const float t11 = depth_inside ? (holds_6 ? tangent_weight : 0.0f) : 0.0f;
+        const float term = t11;
         tile_tangent_mass = i == 0 ? term : Sum::join(tile_tangent_mass, term);
       }
       tile_tangent_mass = butterfly<Sum>(tile_tangent_mass, team.lanes);
@@ -4023,8 +5217,9 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
+        const bool is_in_reach_2 = use_window ? depth > t4 : true;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_5 = causal ? depth <= position : false;
         const float product = product_product[i] * scale;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
@@ -4032,11 +5227,10 @@ inline void jvp(
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
-        const float t5 = depth_inside ? weight : 0.0f;
-        set_left(shared, team, i, t5);
+        set_left(shared, team, i, depth_inside ? (is_in_reach_2 ? weight : 0.0f) : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -4048,9 +5242,11 @@ inline void jvp(
         const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_5 = mask_4 && is_in_reach;
         const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
-        const float tangent_v = mask_4 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
-        set_right<ITEMS>(shared, cell, tangent_v);
+        const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
+        set_right<ITEMS>(shared, cell, tangent_value);
       }
       multiply_add(tangent_out_product_so_far, team, shared);
     }
@@ -4066,15 +5262,15 @@ inline void jvp(
       for (int i = 0; i < 4; ++i) {
         const long depth = start + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_3 = causal ? depth <= row + t1 : false;
-        const bool holds_2 = use_window ? depth > row + t2 : false;
-        const bool holds_4 = (causal ? holds_3 : true) && (use_window ? holds_2 : true);
-        const float t6 = has_tangent_q || has_tangent_k ?
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t2 : false;
+        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
+        const float t8 = has_tangent_q || has_tangent_k ?
             (has_tangent_k ? tangent_product_product_2[i] : 0.0f) : 0.0f;
-        const float t7 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t6 : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? t7 * scale : 0.0f;
-        const float t8 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
+        const float t9 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8 : 0.0f;
+        const float tangent_product = has_tangent_q || has_tangent_k ? t9 * scale : 0.0f;
+        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
         const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
             row * tangent_mask_q_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
@@ -4083,22 +5279,22 @@ inline void jvp(
         const float tangent_mask = has_mask ?
             (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
             0.0f) : 0.0f;
-        const float tangent_masked = has_mask ? t8 + tangent_mask : 0.0f;
-        const float tangent_allowed = has_mask ? tangent_masked : t8;
-        const float tangent_past = causal ? (holds_3 ? tangent_allowed : 0.0f) : tangent_allowed;
-        const float tangent_score = use_window ? (holds_2 ? tangent_past : 0.0f) : tangent_past;
+        const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
+        const float tangent_allowed = has_mask ? tangent_masked : t10;
+        const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
+        const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
         const float product = product_product[i] * scale;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
-        const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-        const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+        const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+        const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
-        const float t9 = depth_inside ? (holds_4 ? tangent_weight : 0.0f) : 0.0f;
-        set_left(shared, team, i, t9);
+        const float t11 = depth_inside ? (holds_6 ? tangent_weight : 0.0f) : 0.0f;
+        set_left(shared, team, i, t11);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -4107,10 +5303,14 @@ inline void jvp(
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
+        const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
-        const float v = mask_4 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
-        set_right<ITEMS>(shared, cell, v);
+        const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
+        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
+        const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
+        set_right<ITEMS>(shared, cell, v_2);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
@@ -4119,8 +5319,8 @@ inline void jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
+      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_5 = causal ? depth <= position : false;
       const float product = product_product[i] * scale;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
@@ -4128,11 +5328,11 @@ inline void jvp(
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
-      const float past = causal ? (holds_3 ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (holds_2 ? past : -INFINITY) : past;
+      const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
+      const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t5 = depth_inside ? weight : 0.0f;
-      const float term = t5;
+      const float t7 = depth_inside ? weight : 0.0f;
+      const float term = t7;
       tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
     }
     tile_mass = butterfly<Sum>(tile_mass, team.lanes);
@@ -4143,10 +5343,10 @@ inline void jvp(
     for (int i = 0; i < 4; ++i) {
       const long depth = start + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_3 = causal ? depth <= row + t1 : false;
-      const bool holds_2 = use_window ? depth > row + t2 : false;
-      const bool holds_4 = (causal ? holds_3 : true) && (use_window ? holds_2 : true);
-      const float term = depth_inside ? (holds_4 ? 1.0f : 0.0f) : 0.0f;
+      const bool holds_5 = causal ? depth <= position : false;
+      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
+      const float term = depth_inside ? (holds_6 ? 1.0f : 0.0f) : 0.0f;
       tile_tangent_out_sum = i == 0 ? term : Sum::join(tile_tangent_out_sum, term);
     }
     tile_tangent_out_sum = butterfly<Sum>(tile_tangent_out_sum, team.lanes);
@@ -4163,31 +5363,38 @@ inline void jvp(
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
   const float correction = precise::exp(peak_so_far - shift_2);
-  const bool holds_5 = tangent_out_sum_so_far > 0.0f;
-  const bool holds_6 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_5;
-  const bool holds_7 = has_sinks ? holds_6 || has_tangent_sinks : false;
-  const bool holds_8 = has_sinks ?
+  const bool holds_8 = causal ? row + K - rows >= 0 : true;
+  const long position_2 = use_window ? rows + reach : 0;
+  const bool holds_9 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_8;
+  const bool holds_10 = holds_9 && (use_window ? position_2 - row - 2 >= 0 || holds_2 : true);
+  const bool holds_11 = has_tangent_v && (use_window ? position_2 - 2 >= 0 || holds_2 : true);
+  const bool holds_12 = holds_10 || holds_11;
+  const bool holds_13 = tangent_out_sum_so_far > 0.0f;
+  const bool holds_14 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_13;
+  const bool holds_15 = has_sinks ? holds_14 || has_tangent_sinks : false;
+  const bool holds_16 = has_sinks ?
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks) && holds_7 : false;
-  const bool holds_9 = has_sinks ? holds_8 : holds_6;
+      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks) && holds_15 : false;
+  const bool holds_17 = has_sinks ? holds_16 : holds_14;
   const float mass = mass_so_far * correction;
-  const float t10 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
-  const float total = has_sinks ? mass + t10 : mass;
-  const bool holds_10 = total != 0.0f;
-  const bool holds_11 = ((has_sinks &&
+  const float t12 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
+  const float total = has_sinks ? mass + t12 : mass;
+  const bool holds_18 = total != 0.0f;
+  const bool holds_19 = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && holds_9;
-  const bool holds_12 = holds_11 && holds_10;
-  const bool holds_13 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_v || holds_12;
-  const bool holds_14 = (has_sinks &&
+      (!has_mask && (has_tangent_q || has_tangent_k))))) && holds_17;
+  const bool holds_20 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_v) && holds_12;
+  const bool holds_21 = holds_20 || (holds_19 && holds_18);
+  const bool holds_22 = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? holds_9 && holds_10 : false;
+      (!has_mask && (has_tangent_q || has_tangent_k)))) ? holds_17 && holds_18 : false;
   const float tangent_mass = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
@@ -4195,7 +5402,7 @@ inline void jvp(
       (!has_mask && (has_tangent_q || has_tangent_k))))) &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k))) ? tangent_mass_so_far * correction : 0.0f;
-  const float t11 = (has_sinks &&
+  const float t13 = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
@@ -4214,18 +5421,18 @@ inline void jvp(
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks && has_tangent_sinks ?
       float(tangent_sinks_ptr[tangent_sinks_offset]) : 0.0f;
-  const float t12 = ((has_sinks &&
+  const float t14 = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks ? t11 +
-      (has_tangent_sinks ? tangent_sinks * t10 : 0.0f) : 0.0f;
+      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks ? t13 +
+      (has_tangent_sinks ? tangent_sinks * t12 : 0.0f) : 0.0f;
   const float tangent_total = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? (has_sinks ? t12 : t11) : 0.0f;
-  const float t13 = total == 0.0f ? 1.0f : total;
+      (!has_mask && (has_tangent_q || has_tangent_k)))) ? (has_sinks ? t14 : t13) : 0.0f;
+  const float t15 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4236,9 +5443,9 @@ inline void jvp(
         correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float t14 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+    const float t16 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) ? tangent_out_product : 0.0f;
-    const float t15 = t14 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
+    const float t17 = t16 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
     const float out_product = (has_sinks &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
@@ -4249,20 +5456,20 @@ inline void jvp(
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product / t13 : 0.0f;
-    const float t16 = (has_sinks &&
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product / t15 : 0.0f;
+    const float t18 = (has_sinks &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t15 -
-        (holds_14 ? tangent_total * out : 0.0f) : 0.0f;
-    const float t17 = (has_sinks &&
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t17 -
+        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
+    const float t19 = (has_sinks &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t16 : t15;
-    const float tangent_out = t17 / t13;
-    const float tangent_out_2 = holds_13 ? tangent_out : 0.0f;
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t18 : t17;
+    const float tangent_out = t19 / t15;
+    const float tangent_out_2 = holds_21 ? tangent_out : 0.0f;
     if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
         T(tangent_out_2);
   }
@@ -4272,23 +5479,65 @@ inline void jvp(
 #ifndef NUVECGEN_NO_ENTRY_POINTS
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_forward_entry(
+[[kernel]] void bool_forward_1_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_ptr [[buffer(3)]],
+    device float* is_allowed_sum_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_1<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_ptr, is_allowed_sum_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_pieces_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_pieces_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_pieces<ITEMS, T, M,
+      S>(mask_ptr, ints, floats, is_allowed_sum_pieces_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_join_entry(
+    device const float* is_allowed_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_ptr [[buffer(3)]],
+    device float* is_allowed_sum_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_forward_join<ITEMS, T, M, S>(is_allowed_sum_pieces_ptr, ints, floats, is_allowed_sum_ptr,
+      is_allowed_sum_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_forward_2_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
     device const M* mask_ptr [[buffer(3)]],
     device const S* sinks_ptr [[buffer(4)]],
-    constant long* ints [[buffer(5)]],
-    constant float* floats [[buffer(6)]],
-    device T* out_ptr [[buffer(7)]],
-    device float* mass_ptr [[buffer(8)]],
-    device float* peak_ptr [[buffer(9)]],
-    device float* out_product_ptr [[buffer(10)]],
+    device const float* is_allowed_sum_2_ptr [[buffer(5)]],
+    constant long* ints [[buffer(6)]],
+    constant float* floats [[buffer(7)]],
+    device T* out_ptr [[buffer(8)]],
+    device float* mass_ptr [[buffer(9)]],
+    device float* peak_ptr [[buffer(10)]],
+    device float* out_product_ptr [[buffer(11)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_forward<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, ints, floats, out_ptr,
-      mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
+  bool_forward_2<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, is_allowed_sum_2_ptr,
+      ints, floats, out_ptr, mass_ptr, peak_ptr, out_product_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4329,7 +5578,7 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_pieces_entry(
+[[kernel]] void bool_vjp_pieces_1_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const T* grad_out_ptr [[buffer(1)]],
     device const float* mass_ptr [[buffer(2)]],
@@ -4341,12 +5590,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_pieces<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
+  bool_vjp_pieces_1<ITEMS, T, M, S>(sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr, out_product_ptr,
       ints, floats, grad_total_sum_pieces_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_join_entry(
+[[kernel]] void bool_vjp_join_1_entry(
     device const float* grad_total_sum_pieces_ptr [[buffer(0)]],
     constant long* ints [[buffer(1)]],
     constant float* floats [[buffer(2)]],
@@ -4355,12 +5604,12 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_join<ITEMS, T, M, S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr,
+  bool_vjp_join_1<ITEMS, T, M, S>(grad_total_sum_pieces_ptr, ints, floats, grad_total_sum_ptr,
       grad_total_sum_2_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_wide_entry(
+[[kernel]] void bool_vjp_wide_1_entry(
     device const S* sinks_ptr [[buffer(0)]],
     device const float* mass_ptr [[buffer(1)]],
     device const float* peak_ptr [[buffer(2)]],
@@ -4371,69 +5620,8 @@ template <int ITEMS, typename T, typename M, typename S>
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[8];
-  bool_vjp_wide<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints, floats,
-      grad_sinks_sum_partial_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_2_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* grad_total_sum_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* grad_q_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_vjp_2<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, grad_total_sum_ptr, ints, floats, grad_q_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_3_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const T* v_ptr [[buffer(2)]],
-    device const M* mask_ptr [[buffer(3)]],
-    device const S* sinks_ptr [[buffer(4)]],
-    device const T* grad_out_ptr [[buffer(5)]],
-    device const float* mass_ptr [[buffer(6)]],
-    device const float* peak_ptr [[buffer(7)]],
-    device const float* grad_total_sum_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* grad_k_ptr [[buffer(11)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_vjp_3<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
-      peak_ptr, grad_total_sum_ptr, ints, floats, grad_k_ptr, shared, group, thread_index);
-}
-
-template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_vjp_4_entry(
-    device const T* q_ptr [[buffer(0)]],
-    device const T* k_ptr [[buffer(1)]],
-    device const M* mask_ptr [[buffer(2)]],
-    device const S* sinks_ptr [[buffer(3)]],
-    device const T* grad_out_ptr [[buffer(4)]],
-    device const float* mass_ptr [[buffer(5)]],
-    device const float* peak_ptr [[buffer(6)]],
-    constant long* ints [[buffer(7)]],
-    constant float* floats [[buffer(8)]],
-    device T* grad_v_ptr [[buffer(9)]],
-    uint group [[threadgroup_position_in_grid]],
-    uint thread_index [[thread_index_in_threadgroup]]) {
-  threadgroup long shared[2560];
-  bool_vjp_4<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
-      ints, floats, grad_v_ptr, shared, group, thread_index);
+  bool_vjp_wide_1<ITEMS, T, M, S>(sinks_ptr, mass_ptr, peak_ptr, grad_total_sum_2_ptr, ints,
+      floats, grad_sinks_sum_partial_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4450,7 +5638,260 @@ template <int ITEMS, typename T, typename M, typename S>
 }
 
 template <int ITEMS, typename T, typename M, typename S>
-[[kernel]] void bool_jvp_entry(
+[[kernel]] void bool_vjp_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_wide_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_wide_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_pieces_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_pieces_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_pieces_2<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_k_sum_pieces_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_join_2_entry(
+    device const float* grad_k_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_k_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_join_2<ITEMS, T, M, S>(grad_k_sum_pieces_ptr, ints, floats, grad_k_sum_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_3_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_q_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_3<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_q_sum_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_pieces_3_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_q_sum_pieces_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_pieces_3<ITEMS, T, M, S>(mask_ptr, ints, floats, grad_q_sum_pieces_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_join_3_entry(
+    device const float* grad_q_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* grad_q_sum_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_vjp_join_3<ITEMS, T, M, S>(grad_q_sum_pieces_ptr, ints, floats, grad_q_sum_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_4_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* mass_ptr [[buffer(6)]],
+    device const float* peak_ptr [[buffer(7)]],
+    device const float* is_allowed_sum_ptr [[buffer(8)]],
+    device const float* grad_total_sum_ptr [[buffer(9)]],
+    device const float* grad_q_sum_ptr [[buffer(10)]],
+    constant long* ints [[buffer(11)]],
+    constant float* floats [[buffer(12)]],
+    device T* grad_q_ptr [[buffer(13)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_vjp_4<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_allowed_sum_ptr, grad_total_sum_ptr, grad_q_sum_ptr, ints, floats, grad_q_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_5_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const T* v_ptr [[buffer(2)]],
+    device const M* mask_ptr [[buffer(3)]],
+    device const S* sinks_ptr [[buffer(4)]],
+    device const T* grad_out_ptr [[buffer(5)]],
+    device const float* mass_ptr [[buffer(6)]],
+    device const float* peak_ptr [[buffer(7)]],
+    device const float* is_allowed_sum_ptr [[buffer(8)]],
+    device const float* grad_total_sum_ptr [[buffer(9)]],
+    device const float* grad_k_sum_ptr [[buffer(10)]],
+    constant long* ints [[buffer(11)]],
+    constant float* floats [[buffer(12)]],
+    device T* grad_k_ptr [[buffer(13)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_vjp_5<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr,
+      peak_ptr, is_allowed_sum_ptr, grad_total_sum_ptr, grad_k_sum_ptr, ints, floats, grad_k_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_vjp_6_entry(
+    device const T* q_ptr [[buffer(0)]],
+    device const T* k_ptr [[buffer(1)]],
+    device const M* mask_ptr [[buffer(2)]],
+    device const S* sinks_ptr [[buffer(3)]],
+    device const T* grad_out_ptr [[buffer(4)]],
+    device const float* mass_ptr [[buffer(5)]],
+    device const float* peak_ptr [[buffer(6)]],
+    device const float* is_allowed_sum_ptr [[buffer(7)]],
+    constant long* ints [[buffer(8)]],
+    constant float* floats [[buffer(9)]],
+    device T* grad_v_ptr [[buffer(10)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[2560];
+  bool_vjp_6<ITEMS, T, M, S>(q_ptr, k_ptr, mask_ptr, sinks_ptr, grad_out_ptr, mass_ptr, peak_ptr,
+      is_allowed_sum_ptr, ints, floats, grad_v_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_1_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
+    device float* tangent_out_sum_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_1<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_wide_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_ptr [[buffer(3)]],
+    device float* tangent_out_sum_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_wide<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_pieces_1_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* tangent_out_sum_pieces_ptr [[buffer(3)]],
+    device float* tangent_out_sum_pieces_2_ptr [[buffer(4)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_pieces_1<ITEMS, T, M, S>(mask_ptr, ints, floats, tangent_out_sum_pieces_ptr,
+      tangent_out_sum_pieces_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_join_1_entry(
+    device const float* tangent_out_sum_pieces_ptr [[buffer(0)]],
+    device const float* tangent_out_sum_pieces_2_ptr [[buffer(1)]],
+    constant long* ints [[buffer(2)]],
+    constant float* floats [[buffer(3)]],
+    device float* tangent_out_sum_ptr [[buffer(4)]],
+    device float* tangent_out_sum_2_ptr [[buffer(5)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_join_1<ITEMS, T, M, S>(tangent_out_sum_pieces_ptr, tangent_out_sum_pieces_2_ptr, ints,
+      floats, tangent_out_sum_ptr, tangent_out_sum_2_ptr, shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_2<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_2_ptr, shared, group,
+      thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_pieces_2_entry(
+    device const M* mask_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_pieces_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_pieces_2<ITEMS, T, M, S>(mask_ptr, ints, floats, is_allowed_sum_pieces_ptr, shared,
+      group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_join_2_entry(
+    device const float* is_allowed_sum_pieces_ptr [[buffer(0)]],
+    constant long* ints [[buffer(1)]],
+    constant float* floats [[buffer(2)]],
+    device float* is_allowed_sum_2_ptr [[buffer(3)]],
+    uint group [[threadgroup_position_in_grid]],
+    uint thread_index [[thread_index_in_threadgroup]]) {
+  threadgroup long shared[8];
+  bool_jvp_join_2<ITEMS, T, M, S>(is_allowed_sum_pieces_ptr, ints, floats, is_allowed_sum_2_ptr,
+      shared, group, thread_index);
+}
+
+template <int ITEMS, typename T, typename M, typename S>
+[[kernel]] void bool_jvp_3_entry(
     device const T* q_ptr [[buffer(0)]],
     device const T* k_ptr [[buffer(1)]],
     device const T* v_ptr [[buffer(2)]],
@@ -4460,14 +5901,18 @@ template <int ITEMS, typename T, typename M, typename S>
     device const T* tangent_k_ptr [[buffer(6)]],
     device const T* tangent_v_ptr [[buffer(7)]],
     device const S* tangent_sinks_ptr [[buffer(8)]],
-    constant long* ints [[buffer(9)]],
-    constant float* floats [[buffer(10)]],
-    device T* tangent_out_ptr [[buffer(11)]],
+    device const float* tangent_out_sum_ptr [[buffer(9)]],
+    device const float* tangent_out_sum_2_ptr [[buffer(10)]],
+    device const float* is_allowed_sum_2_ptr [[buffer(11)]],
+    constant long* ints [[buffer(12)]],
+    constant float* floats [[buffer(13)]],
+    device T* tangent_out_ptr [[buffer(14)]],
     uint group [[threadgroup_position_in_grid]],
     uint thread_index [[thread_index_in_threadgroup]]) {
   threadgroup long shared[2560];
-  bool_jvp<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr, tangent_k_ptr,
-      tangent_v_ptr, tangent_sinks_ptr, ints, floats, tangent_out_ptr, shared, group, thread_index);
+  bool_jvp_3<ITEMS, T, M, S>(q_ptr, k_ptr, v_ptr, mask_ptr, sinks_ptr, tangent_q_ptr,
+      tangent_k_ptr, tangent_v_ptr, tangent_sinks_ptr, tangent_out_sum_ptr, tangent_out_sum_2_ptr,
+      is_allowed_sum_2_ptr, ints, floats, tangent_out_ptr, shared, group, thread_index);
 }
 
 template <int ITEMS, typename T, typename M, typename S>
@@ -4770,23 +6215,42 @@ template <int ITEMS, typename T, typename M, typename S>
   decltype(entry<__VA_ARGS__>) entry<__VA_ARGS__>;
 
 #define INSTANTIATE_BOOL(dtypes, ...) \
-  INSTANTIATE_ENTRY("bool_forward_8" dtypes, bool_forward_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_forward_16" dtypes, bool_forward_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_1_8" dtypes, bool_forward_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_pieces_8" dtypes, bool_forward_pieces_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_join_8" dtypes, bool_forward_join_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_2_8" dtypes, bool_forward_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_forward_2_16" dtypes, bool_forward_2_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_1_16" dtypes, bool_vjp_1_entry, 16, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_1_32" dtypes, bool_vjp_1_entry, 32, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_statistics_8" dtypes, bool_vjp_statistics_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_pieces_8" dtypes, bool_vjp_pieces_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_join_8" dtypes, bool_vjp_join_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_wide_8" dtypes, bool_vjp_wide_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_2_8" dtypes, bool_vjp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_pieces_1_8" dtypes, bool_vjp_pieces_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_join_1_8" dtypes, bool_vjp_join_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_wide_1_8" dtypes, bool_vjp_wide_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_finish_8" dtypes, bool_vjp_finish_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_2_16" dtypes, bool_vjp_2_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_2_32" dtypes, bool_vjp_2_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_wide_2_8" dtypes, bool_vjp_wide_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_pieces_2_8" dtypes, bool_vjp_pieces_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_join_2_8" dtypes, bool_vjp_join_2_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_3_8" dtypes, bool_vjp_3_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_3_16" dtypes, bool_vjp_3_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_pieces_3_8" dtypes, bool_vjp_pieces_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_join_3_8" dtypes, bool_vjp_join_3_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_4_8" dtypes, bool_vjp_4_entry, 8, __VA_ARGS__) \
   INSTANTIATE_ENTRY("bool_vjp_4_16" dtypes, bool_vjp_4_entry, 16, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_vjp_finish_8" dtypes, bool_vjp_finish_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_8" dtypes, bool_jvp_entry, 8, __VA_ARGS__) \
-  INSTANTIATE_ENTRY("bool_jvp_16" dtypes, bool_jvp_entry, 16, __VA_ARGS__)
+  INSTANTIATE_ENTRY("bool_vjp_5_8" dtypes, bool_vjp_5_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_5_16" dtypes, bool_vjp_5_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_6_8" dtypes, bool_vjp_6_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_vjp_6_16" dtypes, bool_vjp_6_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_1_16" dtypes, bool_jvp_1_entry, 16, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_1_32" dtypes, bool_jvp_1_entry, 32, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_wide_8" dtypes, bool_jvp_wide_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_pieces_1_8" dtypes, bool_jvp_pieces_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_join_1_8" dtypes, bool_jvp_join_1_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_2_8" dtypes, bool_jvp_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_pieces_2_8" dtypes, bool_jvp_pieces_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_join_2_8" dtypes, bool_jvp_join_2_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_3_8" dtypes, bool_jvp_3_entry, 8, __VA_ARGS__) \
+  INSTANTIATE_ENTRY("bool_jvp_3_16" dtypes, bool_jvp_3_entry, 16, __VA_ARGS__)
 
 INSTANTIATE_BOOL("_float16_bool_float16", half, bool, half)
 INSTANTIATE_BOOL("_float16_bool_bfloat16", half, bool, bfloat)

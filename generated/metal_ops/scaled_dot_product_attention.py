@@ -5,21 +5,27 @@
 keeps
 its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-A query that sees no key gives zeros.
+A query that sees no key gives zeros, and a key that no query sees may hold anything.
 
 Formula:
     product = sum(q * k, D) * scale
     masked = product + mask if is_float(mask) else where(mask, product, -inf)
     allowed = masked if given(mask) else product
-    past = where(index(K) <= index(Q) + (K - Q), allowed, -inf) if causal else allowed
-    score = where(index(K) > index(Q) + (K - Q - window), past, -inf) if window > 0 else past
+    position = index(Q) + (K - Q)
+    past = where(index(K) <= position, allowed, -inf) if causal else allowed
+    reach = minimum(window, K)
+    score = where(index(K) > position - reach, past, -inf) if window > 0 else past
     peak = stop_gradient(max(score, K))
     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
     shift = where(top == -inf, 0, top)
     weight = exp(score - shift)
     mass = sum(weight, K)
     total = mass + exp(sinks - shift) if given(sinks) else mass
-    out = sum(weight * v, K) / where(total == 0, 1, total)
+    # A key that no query sees has weight 0, but 0 times NaN is NaN.
+    is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
+    is_in_reach = index(K) > K - Q - reach if window > 0 else True
+    value = where(is_allowed & is_in_reach, v, 0)
+    out = sum(weight * value, K) / where(total == 0, 1, total)
 
 Arguments:
     q: T[B, H*G, Q, D]

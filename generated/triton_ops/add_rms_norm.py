@@ -1065,6 +1065,7 @@ def _forward(call, save, x, residual, weight):
             eps,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1090,6 +1091,7 @@ def _forward(call, save, x, residual, weight):
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1109,6 +1111,7 @@ def _forward(call, save, x, residual, weight):
             width,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1133,6 +1136,7 @@ def _forward(call, save, x, residual, weight):
             eps,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return h, y, mean_square
@@ -1187,6 +1191,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_y is not None:
@@ -1208,6 +1213,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and grad_rstd is not None:
@@ -1228,6 +1234,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_y is not None:
@@ -1243,6 +1250,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1269,6 +1277,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None:
@@ -1281,6 +1290,7 @@ def _vjp(call, wanted, weight, mean_square, h, grad_h, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if shares_grad_residual:
@@ -1339,6 +1349,7 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             eps,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1370,6 +1381,7 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1394,6 +1406,7 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             width,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1424,6 +1437,7 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             eps,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return tangent_h, tangent_y
@@ -1503,8 +1517,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -134,13 +134,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -2190,6 +2193,7 @@ def _forward(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2216,6 +2220,7 @@ def _forward(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2245,6 +2250,7 @@ def _forward(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2263,6 +2269,7 @@ def _forward(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2319,6 +2326,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2344,6 +2352,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -2357,6 +2366,7 @@ def _vjp(call, wanted, a, b, grad_y):
             N,
             alpha,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2381,6 +2391,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2406,6 +2417,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2419,6 +2431,7 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             alpha,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_c is not None:
@@ -2440,6 +2453,7 @@ def _vjp(call, wanted, a, b, grad_y):
             beta,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
@@ -2500,6 +2514,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2534,6 +2549,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2556,6 +2572,7 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2620,6 +2637,7 @@ def _forward_complex(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2646,6 +2664,7 @@ def _forward_complex(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2678,6 +2697,7 @@ def _forward_complex(call, save, a, b, c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2699,6 +2719,7 @@ def _forward_complex(call, save, a, b, c):
             alpha,
             beta,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2785,6 +2806,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2813,6 +2835,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -2829,6 +2852,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             N,
             alpha,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2853,6 +2877,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2881,6 +2906,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2897,6 +2923,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             alpha,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_c is not None:
@@ -2913,6 +2940,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             beta,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("a", grad_a), call.unstretch("b", grad_b), call.unstretch("c", grad_c))
@@ -3015,6 +3043,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -3055,6 +3084,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -3083,6 +3113,7 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -3174,8 +3205,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
@@ -3250,7 +3280,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

@@ -132,7 +132,16 @@ def _forward_int(call, save, device):
     ragged = call.is_ragged(1, N, y)
     grid, tiling = _pointwise_tiling(1, N, ragged=ragged)
     call.launch(
-        _arange_int_forward, grid, y, 1, N, start, T=call.tl_dtype["T"], RAGGED=ragged, **tiling
+        _arange_int_forward,
+        grid,
+        y,
+        1,
+        N,
+        start,
+        T=call.tl_dtype["T"],
+        RAGGED=ragged,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (y,)
 
@@ -152,6 +161,7 @@ def _forward(call, save, device):
         start,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -245,8 +255,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -507,6 +507,7 @@ def _forward_bool(call, save, x):
             batch,
             N,
             I_2=call.tl_dtype["I"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -523,6 +524,7 @@ def _forward_bool(call, save, x):
             N,
             pieces,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -538,6 +540,7 @@ def _forward_bool(call, save, x):
             pieces,
             N,
             I_2=call.tl_dtype["I"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -578,6 +581,7 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -595,6 +599,7 @@ def _forward_int(call, save, x):
             pieces,
             width,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -611,6 +616,7 @@ def _forward_int(call, save, x):
             N,
             T=call.tl_dtype["T"],
             I_2=call.tl_dtype["I"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -651,6 +657,7 @@ def _forward(call, save, x):
             N,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -668,6 +675,7 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _scan_tiling(batch, pieces, tall=call.is_crossed)
@@ -684,6 +692,7 @@ def _forward(call, save, x):
             N,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -782,8 +791,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):

@@ -439,6 +439,7 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         N,
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -455,6 +456,7 @@ def _forward_bool(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -473,6 +475,7 @@ def _forward_bool(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -499,6 +502,7 @@ def _forward_int(call, save, x):
         batch,
         N,
         T=call.tl_dtype["T"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -515,6 +519,7 @@ def _forward_int(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -533,6 +538,7 @@ def _forward_int(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -559,6 +565,7 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -576,6 +583,7 @@ def _forward(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             y_keys, y_merged_keys = y_merged_keys, y_keys
@@ -594,6 +602,7 @@ def _forward(call, save, x):
         N,
         I_2=call.tl_dtype["I"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -692,8 +701,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -1925,6 +1925,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind == "max":
@@ -1939,6 +1940,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -1957,6 +1959,7 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, A)
@@ -1971,6 +1974,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -1990,6 +1994,7 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
@@ -2004,6 +2009,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2022,6 +2028,7 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, A)
@@ -2036,6 +2043,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2055,6 +2063,7 @@ def _forward_int(call, save, p, idx, v, mask):
             M,
             A,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
@@ -2068,6 +2077,7 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2085,6 +2095,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind != "exchange" and kind == "and":
@@ -2098,6 +2109,7 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2115,6 +2127,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2135,6 +2148,7 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2152,6 +2166,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2172,6 +2187,7 @@ def _forward_int(call, save, p, idx, v, mask):
             call.merged["A"],
             1,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2189,6 +2205,7 @@ def _forward_int(call, save, p, idx, v, mask):
             1,
             M,
             A,
+            enable_fp_fusion=True,
             **tiling,
         )
     grid, tiling = _pointwise_tiling(1, A)
@@ -2217,6 +2234,7 @@ def _forward_int(call, save, p, idx, v, mask):
         KIND_IS_AND=kind == "and",
         KIND_IS_OR=kind == "or",
         T=call.tl_dtype["T"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -2255,6 +2273,7 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind == "max":
@@ -2270,6 +2289,7 @@ def _forward(call, save, p, idx, v, mask):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2288,6 +2308,7 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
@@ -2303,6 +2324,7 @@ def _forward(call, save, p, idx, v, mask):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2321,6 +2343,7 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind != "min" and kind == "exchange":
@@ -2336,6 +2359,7 @@ def _forward(call, save, p, idx, v, mask):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2354,6 +2378,7 @@ def _forward(call, save, p, idx, v, mask):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -2378,6 +2403,7 @@ def _forward(call, save, p, idx, v, mask):
         KIND_IS_MIN=kind == "min",
         KIND_IS_EXCHANGE=kind == "exchange",
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return y, y_put, y_put_2
@@ -2433,6 +2459,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if kind != "add" and kind != "max" and kind == "min":
@@ -2453,6 +2480,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2474,6 +2502,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2490,6 +2519,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_p is not None:
@@ -2515,6 +2545,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_v is not None:
@@ -2547,6 +2578,7 @@ def _vjp(call, wanted, p, idx, v, mask, y_put, y_put_2, grad_y):
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_p, None, grad_v, None
@@ -2667,6 +2699,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2687,6 +2720,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2705,6 +2739,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2724,6 +2759,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if tangent_y is not None and kind != "add" and kind == "max" and tangent_v is not None:
@@ -2746,6 +2782,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2767,6 +2804,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2785,6 +2823,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2804,6 +2843,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2832,6 +2872,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2853,6 +2894,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(1, M)
@@ -2871,6 +2913,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             M,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if tangent_y is not None:
@@ -2900,6 +2943,7 @@ def _jvp(call, p, idx, v, mask, tangent_p, tangent_idx, tangent_v, tangent_mask)
             KIND_IS_MIN=kind == "min",
             KIND_IS_EXCHANGE=kind == "exchange",
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -3004,8 +3048,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

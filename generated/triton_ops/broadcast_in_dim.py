@@ -498,6 +498,7 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -520,6 +521,7 @@ def _forward_int(call, save, x):
         call.merged["..."],
         batch,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -544,6 +546,7 @@ def _forward(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -574,6 +577,7 @@ def _vjp(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -591,6 +595,7 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -602,6 +607,7 @@ def _vjp(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -628,6 +634,7 @@ def _jvp(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -651,6 +658,7 @@ def _forward_complex(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -682,6 +690,7 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -700,6 +709,7 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -712,6 +722,7 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -737,6 +748,7 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -844,8 +856,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -456,6 +456,7 @@ def _forward_bool(call, save, x):
         call.merged["A"],
         batch,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -476,6 +477,7 @@ def _forward_int(call, save, x):
         call.merged["A"],
         batch,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -498,6 +500,7 @@ def _forward(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -528,6 +531,7 @@ def _vjp(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -545,6 +549,7 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -556,6 +561,7 @@ def _vjp(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -580,6 +586,7 @@ def _jvp(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -601,6 +608,7 @@ def _forward_complex(call, save, x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -632,6 +640,7 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if batch >= 1024 and A <= 16384:
@@ -650,6 +659,7 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(A, pieces)
@@ -662,6 +672,7 @@ def _vjp_complex(call, wanted, grad_y):
             A,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("x", grad_x),)
@@ -685,6 +696,7 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -789,8 +801,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

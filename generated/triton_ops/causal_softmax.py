@@ -794,6 +794,7 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192 and not (L >= 65536 and batch * R <= 127):
@@ -816,6 +817,7 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if L >= 65536 and batch * R <= 127:
@@ -837,6 +839,7 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -860,6 +863,7 @@ def _forward(call, save, x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, peak, y_input
@@ -901,6 +905,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192 and not (L >= 65536 and batch * R <= 127):
@@ -925,6 +930,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if L >= 65536 and batch * R <= 127:
@@ -949,6 +955,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -973,6 +980,7 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1005,6 +1013,7 @@ def _jvp(call, x, tangent_x):
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if L > 8192:
@@ -1027,6 +1036,7 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1090,8 +1100,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -196,6 +196,7 @@ def _forward_bool(call, save, device):
         CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -219,6 +220,7 @@ def _forward_int(call, save, device):
         USE_VALUE=value > 0.0,
         T=call.tl_dtype["T"],
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -241,6 +243,7 @@ def _forward(call, save, device):
         CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -264,6 +267,7 @@ def _forward_complex(call, save, device):
         USE_VALUE=value > 0.0,
         T=call.tl_dtype["T"],
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -376,8 +380,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -981,6 +981,7 @@ def _forward(call, save, logits, target):
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
@@ -1010,6 +1011,7 @@ def _forward(call, save, logits, target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
@@ -1032,6 +1034,7 @@ def _forward(call, save, logits, target):
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, peak_pieces, total_pieces, sum_z_pieces)
@@ -1064,6 +1067,7 @@ def _forward(call, save, logits, target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     return loss, peak, total
@@ -1112,6 +1116,7 @@ def _vjp(call, wanted, logits, target, peak, total, grad_loss):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
+        enable_fp_fusion=not softcap > 0.0,
         **tiling,
     )
     return grad_logits, None
@@ -1163,6 +1168,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V > 8192 and not (V >= 65536 and batch <= 127):
@@ -1192,6 +1198,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     if V >= 65536 and batch <= 127:
@@ -1217,6 +1224,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
         ragged = call.is_ragged(
@@ -1252,6 +1260,7 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=not softcap > 0.0,
             **tiling,
         )
     return (tangent_loss,)
@@ -1330,8 +1339,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -1195,6 +1195,7 @@ def _forward_bool(call, save, x):
             N,
             REVERSE=reverse,
             INCLUSIVE=inclusive,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1213,6 +1214,7 @@ def _forward_bool(call, save, x):
             pieces,
             width,
             REVERSE=reverse,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1233,6 +1235,7 @@ def _forward_bool(call, save, x):
             width,
             REVERSE=reverse,
             INCLUSIVE=inclusive,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1287,6 +1290,7 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1306,6 +1310,7 @@ def _forward_int(call, save, x):
             width,
             REVERSE=reverse,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1327,6 +1332,7 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1381,6 +1387,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1400,6 +1407,7 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1422,6 +1430,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, best
@@ -1483,6 +1492,7 @@ def _vjp(call, wanted, x, best, grad_y):
             N,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1507,6 +1517,7 @@ def _vjp(call, wanted, x, best, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1529,6 +1540,7 @@ def _vjp(call, wanted, x, best, grad_y):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, latest_scan, latest_scan_2, grad_y)
@@ -1548,6 +1560,7 @@ def _vjp(call, wanted, x, best, grad_y):
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -1565,6 +1578,7 @@ def _vjp(call, wanted, x, best, grad_y):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -1595,6 +1609,7 @@ def _jvp(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1693,8 +1708,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

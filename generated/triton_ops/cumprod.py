@@ -2179,6 +2179,7 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2198,6 +2199,7 @@ def _forward_int(call, save, x):
             width,
             REVERSE=reverse,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2219,6 +2221,7 @@ def _forward_int(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2273,6 +2276,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2292,6 +2296,7 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2314,6 +2319,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return y, y_scan
@@ -2363,6 +2369,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
@@ -2380,6 +2387,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
@@ -2398,6 +2406,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if not (
@@ -2422,6 +2431,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2444,6 +2454,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
@@ -2469,6 +2480,7 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2499,6 +2511,7 @@ def _jvp(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2574,6 +2587,7 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2596,6 +2610,7 @@ def _forward_complex(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2622,6 +2637,7 @@ def _forward_complex(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return y, y_real_scan, y_imag_scan
@@ -2681,6 +2697,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
@@ -2698,6 +2715,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
@@ -2716,6 +2734,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if not (
@@ -2741,6 +2760,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2765,6 +2785,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
@@ -2793,6 +2814,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2823,6 +2845,7 @@ def _jvp_complex(call, x, tangent_x):
         REVERSE=reverse,
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2923,8 +2946,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):

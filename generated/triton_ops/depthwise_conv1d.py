@@ -838,6 +838,7 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * P * C <= 127):
@@ -860,6 +861,7 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * P * C <= 127:
@@ -883,6 +885,7 @@ def _forward(call, save, x, w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * P * C, pieces, y_pieces)
@@ -897,6 +900,7 @@ def _forward(call, save, x, w):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -953,6 +957,7 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * L * C <= 127) and grad_x is not None:
@@ -976,6 +981,7 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * L * C <= 127 and grad_x is not None:
@@ -1000,6 +1006,7 @@ def _vjp(call, wanted, x, w, grad_y):
             stride,
             STRIDE_IS_1=stride == 1,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * L * C, pieces, grad_x_pieces)
@@ -1014,6 +1021,7 @@ def _vjp(call, wanted, x, w, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (B * P >= 1024 and C * K <= 16384) and grad_w is not None:
@@ -1035,6 +1043,7 @@ def _vjp(call, wanted, x, w, grad_y):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if B * P >= 1024 and C * K <= 16384 and grad_w is not None:
@@ -1058,6 +1067,7 @@ def _vjp(call, wanted, x, w, grad_y):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(C * K, pieces_2)
@@ -1069,6 +1079,7 @@ def _vjp(call, wanted, x, w, grad_y):
             C * K,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_w
@@ -1114,6 +1125,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and B * P * C <= 127):
@@ -1140,6 +1152,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and B * P * C <= 127:
@@ -1167,6 +1180,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             dilation,
             padding,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(B * P * C, pieces, tangent_y_pieces)
@@ -1181,6 +1195,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1250,8 +1265,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -510,6 +510,7 @@ def _forward(call, save, q, scales, biases):
         group,
         CONDITION=32 % bits == 0,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (w,)
@@ -562,6 +563,7 @@ def _vjp(call, wanted, q, grad_w):
             group,
             bits,
             CONDITION=32 % bits == 0,
+            enable_fp_fusion=True,
             **tiling,
         )
     if C >= 1024 and batch * G <= 16384:
@@ -586,6 +588,7 @@ def _vjp(call, wanted, q, grad_w):
             group,
             bits,
             CONDITION=32 % bits == 0,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * G, pieces)
@@ -598,6 +601,7 @@ def _vjp(call, wanted, q, grad_w):
             grad_biases,
             batch * G,
             pieces,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (None, call.unstretch("scales", grad_scales), call.unstretch("biases", grad_biases))
@@ -640,6 +644,7 @@ def _jvp(call, q, scales, biases, tangent_q, tangent_scales, tangent_biases):
         bits,
         CONDITION=32 % bits == 0,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_w,)
@@ -709,8 +714,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -148,13 +148,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -1458,6 +1461,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1477,6 +1481,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1493,6 +1498,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1530,6 +1536,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1549,6 +1556,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1565,6 +1573,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1597,6 +1606,7 @@ def _vjp_int_float(call, wanted, grad_y):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, call.unstretch("acc", grad_acc)
@@ -1627,6 +1637,7 @@ def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1668,6 +1679,7 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1693,6 +1705,7 @@ def _forward_float_int(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1722,6 +1735,7 @@ def _forward_float_int(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1739,6 +1753,7 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1779,6 +1794,7 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1803,6 +1819,7 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1832,6 +1849,7 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1848,6 +1866,7 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1902,6 +1921,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1927,6 +1947,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -1938,6 +1959,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1961,6 +1983,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -1986,6 +2009,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1997,6 +2021,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -2017,6 +2042,7 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2078,6 +2104,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2112,6 +2139,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2132,6 +2160,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2241,8 +2270,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
@@ -2318,7 +2346,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

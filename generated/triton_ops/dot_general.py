@@ -82,13 +82,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -2073,6 +2076,7 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2099,6 +2103,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2127,6 +2132,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * N, pieces)
@@ -2144,6 +2150,7 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2197,6 +2204,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2225,6 +2233,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * K, pieces)
@@ -2242,6 +2251,7 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
@@ -2266,6 +2276,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2294,6 +2305,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2311,6 +2323,7 @@ def _vjp(call, wanted, a, b, grad_y):
             N,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_a, grad_b
@@ -2365,6 +2378,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2402,6 +2416,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2423,6 +2438,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2485,6 +2501,7 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2511,6 +2528,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2542,6 +2560,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * N, pieces)
@@ -2562,6 +2581,7 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2645,6 +2665,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2676,6 +2697,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * K, pieces)
@@ -2696,6 +2718,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             K,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
@@ -2720,6 +2743,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2751,6 +2775,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2771,6 +2796,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             N,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_a, grad_b
@@ -2855,6 +2881,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2898,6 +2925,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2925,6 +2953,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -3065,8 +3094,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _vector_tiling(rows):
@@ -3123,7 +3151,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

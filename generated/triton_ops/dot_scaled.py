@@ -198,13 +198,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -625,7 +628,7 @@ def _dot_scaled_int_int_forward(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t25 = tl.where(depth_t_inside, right, 0.0)
         t26 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     acc_row = _offset(matrix, batch_axes, acc_strides[0])
     mask_6 = row_inside & col_inside
@@ -849,7 +852,7 @@ def _dot_scaled_int_int_forward_pieces(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t25 = tl.where(depth_t_inside, right, 0.0)
         t26 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
@@ -1271,7 +1274,7 @@ def _dot_scaled_int_float_forward(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t17 = tl.where(depth_t_inside, right, 0.0)
         t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     acc_row = _offset(matrix, batch_axes, acc_strides[0])
     mask_5 = row_inside & col_inside
@@ -1440,7 +1443,7 @@ def _dot_scaled_int_float_forward_pieces(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t17 = tl.where(depth_t_inside, right, 0.0)
         t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
@@ -1606,7 +1609,9 @@ def _dot_scaled_int_float_vjp_1(
             a_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
         t12 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t12, grad_acc, grad_right_so_far, OPERAND, PRECISION)
+        grad_right_so_far = _dot(
+            t12, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     position = (row * batch + matrix) * N + col
     tl.store(grad_right_ptr + position, grad_right_so_far, row_inside & col_inside)
@@ -1737,7 +1742,9 @@ def _dot_scaled_int_float_vjp_pieces(
             a_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
         t12 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t12, grad_acc, grad_right_so_far, OPERAND, PRECISION)
+        grad_right_so_far = _dot(
+            t12, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(grad_right_pieces_ptr + position_2, grad_right_so_far, row_inside & col_inside)
@@ -1955,8 +1962,9 @@ def _dot_scaled_int_float_jvp(
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if tangent_b_ptr is not None:
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
+            holds_8 = depth_t < Kb
             depth_t_inside = depth_t < K
-            mask_4 = (depth_t < Kb) & holds_4 & col_inside & depth_t_inside
+            mask_4 = holds_8 & holds_4 & col_inside & depth_t_inside
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
             tangent_b_value = _widened(
                 tl.load(tangent_b_ptr + tangent_b_offset_2, mask_4), tl.float32
@@ -2005,8 +2013,8 @@ def _dot_scaled_int_float_jvp(
             if sa_ptr is not None and FAST_MATH:
                 power_2 = _repeated(power, RUN_2, 1)
             if sa_ptr is not None and not FAST_MATH:
-                holds_8 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t12 = _repeated(tl.where(holds_8, float("nan"), power), RUN_2, 1)
+                holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+                t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
             if sa_ptr is not None:
                 a_scale = power_2 if FAST_MATH else t12
             left = a_value * a_scale if sa_ptr is not None else a_value
@@ -2018,14 +2026,16 @@ def _dot_scaled_int_float_jvp(
             if sb_ptr is not None and FAST_MATH:
                 power_4 = _repeated(power_3, RUN_2, 0)
             if sb_ptr is not None and not FAST_MATH:
-                holds_9 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t16 = _repeated(tl.where(holds_9, float("nan"), power_3), RUN_2, 0)
+                holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
+                t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
             if sb_ptr is not None:
                 b_scale = power_4 if FAST_MATH else t16
             tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            t17 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-            t18 = tl.where(depth_t_inside, tangent_right, 0.0)
-            tangent_y_product_so_far = _dot(t17, t18, tangent_y_product_so_far, OPERAND, PRECISION)
+            t17 = tl.where(depth_t_inside, tl.where(holds_8, tangent_right, 0.0), 0.0)
+            t18 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+            tangent_y_product_so_far = _dot(
+                t18, t17, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     if tangent_b_ptr is not None:
         t19 = tl.where(holds_4, tangent_y_product_so_far, 0.0)
@@ -2109,11 +2119,12 @@ def _dot_scaled_int_float_jvp_pieces(
     for start in range(first, tl.minimum(tl.minimum(K, position + width), Kb), DEPTH):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        holds_5 = depth_t < Kb
         depth_t_inside = depth_t < K
         tangent_b_offset = (
             tangent_b_row + depth_t * tangent_b_strides[1] + col * tangent_b_strides[2]
         )
-        mask = (depth_t < Kb) & holds_4 & col_inside & depth_t_inside
+        mask = holds_5 & holds_4 & col_inside & depth_t_inside
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(tl.load(tangent_b_ptr + tangent_b_offset, mask), tl.float32)
         else:
@@ -2122,19 +2133,19 @@ def _dot_scaled_int_float_jvp_pieces(
         if A_FORMAT_IS_E2M1 and A_K_PACK:
             run_depth = start + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Ka
+            holds_6 = t3 >= 0
+            holds_7 = t3 < Ka
             run_inside = run_depth < K
-            mask_2 = holds_5 & holds_6 & holds & row_inside & run_inside
+            mask_2 = holds_6 & holds_7 & holds & row_inside & run_inside
             a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
         a_offset_2 = depth * a_strides[2]
-        holds_7 = depth < Ka
+        holds_8 = depth < Ka
         depth_inside = depth < K
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_3 = holds_7 & holds_2 & holds_3 & row_inside & depth_inside
+            mask_3 = holds_8 & holds_2 & holds_3 & row_inside & depth_inside
             a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
         if not A_FORMAT_IS_E2M1:
-            mask_4 = holds_7 & holds & row_inside & depth_inside
+            mask_4 = holds_8 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
             run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
@@ -2153,10 +2164,10 @@ def _dot_scaled_int_float_jvp_pieces(
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            along = tl.where(holds & holds_5 & holds_6, a_taken, 0)
+            along = tl.where(holds & holds_6 & holds_7, a_taken, 0)
             along_2 = _repeated(along, RUN, 1)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            across = tl.where(in_range & holds_7, a_taken_2, 0)
+            across = tl.where(in_range & holds_8, a_taken_2, 0)
         if A_FORMAT_IS_E2M1:
             t4 = along_2 if A_K_PACK else across
             t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
@@ -2165,7 +2176,7 @@ def _dot_scaled_int_float_jvp_pieces(
             t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
             decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
         if not A_FORMAT_IS_E2M1:
-            whole = tl.where(holds & holds_7, a_taken_3, 0)
+            whole = tl.where(holds & holds_8, a_taken_3, 0)
             convert_whole = whole.to(tl.uint8)
         if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
             bitcast_convert_whole = _widened(
@@ -2186,8 +2197,8 @@ def _dot_scaled_int_float_jvp_pieces(
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN_2, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_8 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t12 = _repeated(tl.where(holds_8, float("nan"), power), RUN_2, 1)
+            holds_9 = t9 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t12 = _repeated(tl.where(holds_9, float("nan"), power), RUN_2, 1)
         if sa_ptr is not None:
             a_scale = power_2 if FAST_MATH else t12
         left = a_value * a_scale if sa_ptr is not None else a_value
@@ -2199,15 +2210,20 @@ def _dot_scaled_int_float_jvp_pieces(
         if sb_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN_2, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_9 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_9, float("nan"), power_3), RUN_2, 0)
+            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN_2, 0)
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t16
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t17 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
-        t18 = tl.where(depth_t_inside, tangent_right, 0.0)
+        t17 = tl.where(depth_t_inside, tl.where(holds_5, tangent_right, 0.0), 0.0)
+        t18 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
         tangent_y_product_so_far = _dot(
-            t17, tl.cast(t18, tl.float32), tangent_y_product_so_far, OPERAND, PRECISION
+            t18,
+            tl.cast(t17, tl.float32),
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
         )
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -2585,7 +2601,7 @@ def _dot_scaled_float_int_forward(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t17 = tl.where(depth_t_inside, right, 0.0)
         t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     acc_row = _offset(matrix, batch_axes, acc_strides[0])
     mask_4 = row_inside & col_inside
@@ -2758,7 +2774,7 @@ def _dot_scaled_float_int_forward_pieces(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t17 = tl.where(depth_t_inside, right, 0.0)
         t18 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t18, t17, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
@@ -2923,7 +2939,7 @@ def _dot_scaled_float_int_vjp_1(
             b_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
         t12 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION)
+        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
 
     position = (row * batch + matrix) * M + col
     tl.store(grad_left_ptr + position, grad_left_so_far, row_inside & col_inside)
@@ -3053,7 +3069,7 @@ def _dot_scaled_float_int_vjp_pieces(
             b_scale = power if FAST_MATH else tl.where(holds_7, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
         t12 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION)
+        grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * M + col
     tl.store(grad_left_pieces_ptr + position_2, grad_left_so_far, row_inside & col_inside)
@@ -3245,11 +3261,12 @@ def _dot_scaled_float_int_jvp(
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_a_ptr is not None:
+            holds_5 = depth < Ka
             depth_inside = depth < K
             tangent_a_offset = (
                 tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
             )
-            mask = (depth < Ka) & holds & row_inside & depth_inside
+            mask = holds_5 & holds & row_inside & depth_inside
             tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
         if tangent_a_ptr is not None and sa_ptr is not None:
             run_depth = start + _thinned(DEPTH, RUN, 1)
@@ -3264,20 +3281,20 @@ def _dot_scaled_float_int_jvp(
         if tangent_a_ptr is not None:
             b_offset = col * b_strides[2]
         if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Kb
+            holds_6 = t3 >= 0
+            holds_7 = t3 < Kb
             run_inside_3 = run_depth_t < K
-            mask_2 = holds_5 & holds_6 & holds_2 & col_inside & run_inside_3
+            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
             b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
         if tangent_a_ptr is not None:
             b_offset_2 = b_row + depth_t * b_strides[1]
-            holds_7 = depth_t < Kb
+            holds_8 = depth_t < Kb
             depth_t_inside = depth_t < K
         if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_7 & holds_3 & holds_4 & run_inside & depth_t_inside
+            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
             b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
         if tangent_a_ptr is not None and not B_FORMAT_IS_E2M1:
-            mask_3 = holds_7 & holds_2 & col_inside & depth_t_inside
+            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
         if tangent_a_ptr is not None and sb_ptr is not None:
             run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
@@ -3295,18 +3312,18 @@ def _dot_scaled_float_int_jvp(
             if sa_ptr is not None and FAST_MATH:
                 power_2 = _repeated(power, RUN, 1)
             if sa_ptr is not None and not FAST_MATH:
-                holds_8 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t7 = _repeated(tl.where(holds_8, float("nan"), power), RUN, 1)
+                holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
+                t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
             if sa_ptr is not None:
                 a_scale = power_2 if FAST_MATH else t7
             tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
             if B_FORMAT_IS_E2M1:
                 half = depth_t & 1 if B_K_PACK else t1
             if B_FORMAT_IS_E2M1 and B_K_PACK:
-                along = tl.where(holds_2 & holds_5 & holds_6, b_taken, 0)
+                along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
                 along_2 = _repeated(along, RUN_2, 0)
             if B_FORMAT_IS_E2M1 and not B_K_PACK:
-                across = tl.where(in_range & holds_7, b_taken_2, 0)
+                across = tl.where(in_range & holds_8, b_taken_2, 0)
                 across_2 = _repeated(across, RUN_2, 1)
             if B_FORMAT_IS_E2M1:
                 t8 = along_2 if B_K_PACK else across_2
@@ -3316,7 +3333,7 @@ def _dot_scaled_float_int_jvp(
                 t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
                 decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
             if not B_FORMAT_IS_E2M1:
-                whole = tl.where(holds_2 & holds_7, b_taken_3, 0)
+                whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
                 convert_whole = whole.to(tl.uint8)
             if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
                 bitcast_convert_whole = _widened(
@@ -3337,14 +3354,16 @@ def _dot_scaled_float_int_jvp(
             if sb_ptr is not None and FAST_MATH:
                 power_4 = _repeated(power_3, RUN, 0)
             if sb_ptr is not None and not FAST_MATH:
-                holds_9 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-                t16 = _repeated(tl.where(holds_9, float("nan"), power_3), RUN, 0)
+                holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
+                t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
             if sb_ptr is not None:
                 b_scale = power_4 if FAST_MATH else t16
             right = b_value * b_scale if sb_ptr is not None else b_value
-            t17 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
-            t18 = tl.where(depth_inside, tangent_left, 0.0)
-            tangent_y_product_so_far = _dot(t18, t17, tangent_y_product_so_far, OPERAND, PRECISION)
+            t17 = tl.where(depth_inside, tl.where(holds_5, tangent_left, 0.0), 0.0)
+            t18 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+            tangent_y_product_so_far = _dot(
+                t17, t18, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            )
 
     if tangent_a_ptr is not None:
         t19 = tl.where(holds, tangent_y_product_so_far, 0.0)
@@ -3430,9 +3449,10 @@ def _dot_scaled_float_int_jvp_pieces(
     for start in range(first, tl.minimum(tl.minimum(K, position + width), Ka), DEPTH):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        holds_5 = depth < Ka
         depth_inside = depth < K
         tangent_a_offset = tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-        mask = (depth < Ka) & holds & row_inside & depth_inside
+        mask = holds_5 & holds & row_inside & depth_inside
         if tangent_a_ptr is not None:
             tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
         else:
@@ -3449,19 +3469,19 @@ def _dot_scaled_float_int_jvp_pieces(
             t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Kb
+            holds_6 = t3 >= 0
+            holds_7 = t3 < Kb
             run_inside_3 = run_depth_t < K
-            mask_2 = holds_5 & holds_6 & holds_2 & col_inside & run_inside_3
+            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
             b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
         b_offset_2 = b_row + depth_t * b_strides[1]
-        holds_7 = depth_t < Kb
+        holds_8 = depth_t < Kb
         depth_t_inside = depth_t < K
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_7 & holds_3 & holds_4 & run_inside & depth_t_inside
+            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
             b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
         if not B_FORMAT_IS_E2M1:
-            mask_3 = holds_7 & holds_2 & col_inside & depth_t_inside
+            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
         if sb_ptr is not None:
             run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
@@ -3478,18 +3498,18 @@ def _dot_scaled_float_int_jvp_pieces(
         if sa_ptr is not None and FAST_MATH:
             power_2 = _repeated(power, RUN, 1)
         if sa_ptr is not None and not FAST_MATH:
-            holds_8 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t7 = _repeated(tl.where(holds_8, float("nan"), power), RUN, 1)
+            holds_9 = t4 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t7 = _repeated(tl.where(holds_9, float("nan"), power), RUN, 1)
         if sa_ptr is not None:
             a_scale = power_2 if FAST_MATH else t7
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
         if B_FORMAT_IS_E2M1:
             half = depth_t & 1 if B_K_PACK else t1
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            along = tl.where(holds_2 & holds_5 & holds_6, b_taken, 0)
+            along = tl.where(holds_2 & holds_6 & holds_7, b_taken, 0)
             along_2 = _repeated(along, RUN_2, 0)
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            across = tl.where(in_range & holds_7, b_taken_2, 0)
+            across = tl.where(in_range & holds_8, b_taken_2, 0)
             across_2 = _repeated(across, RUN_2, 1)
         if B_FORMAT_IS_E2M1:
             t8 = along_2 if B_K_PACK else across_2
@@ -3499,7 +3519,7 @@ def _dot_scaled_float_int_jvp_pieces(
             t11 = t10 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
             decode_e2m1_out = t11.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
         if not B_FORMAT_IS_E2M1:
-            whole = tl.where(holds_2 & holds_7, b_taken_3, 0)
+            whole = tl.where(holds_2 & holds_8, b_taken_3, 0)
             convert_whole = whole.to(tl.uint8)
         if not B_FORMAT_IS_E2M1 and B_FORMAT_IS_E4M3:
             bitcast_convert_whole = _widened(
@@ -3520,15 +3540,20 @@ def _dot_scaled_float_int_jvp_pieces(
         if sb_ptr is not None and FAST_MATH:
             power_4 = _repeated(power_3, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_9 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
-            t16 = _repeated(tl.where(holds_9, float("nan"), power_3), RUN, 0)
+            holds_10 = t13 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t16 = _repeated(tl.where(holds_10, float("nan"), power_3), RUN, 0)
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t16
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
-        t18 = tl.where(depth_inside, tangent_left, 0.0)
+        t17 = tl.where(depth_inside, tl.where(holds_5, tangent_left, 0.0), 0.0)
+        t18 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
         tangent_y_product_so_far = _dot(
-            tl.cast(t18, tl.float32), t17, tangent_y_product_so_far, OPERAND, PRECISION
+            tl.cast(t17, tl.float32),
+            t18,
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
         )
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -3798,7 +3823,7 @@ def _dot_scaled_forward(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t9 = tl.where(depth_t_inside, right, 0.0)
         t10 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     acc_row = _offset(matrix, batch_axes, acc_strides[0])
     mask_3 = row_inside & col_inside
@@ -3917,7 +3942,7 @@ def _dot_scaled_forward_pieces(
         right = b_value * b_scale if sb_ptr is not None else b_value
         t9 = tl.where(depth_t_inside, right, 0.0)
         t10 = tl.where(depth_inside, left, 0.0)
-        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION)
+        y_product_so_far = _dot(t10, t9, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
@@ -4030,7 +4055,7 @@ def _dot_scaled_vjp_1(
             b_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
         t4 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION)
+        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
 
     position = (row * batch + matrix) * M + col
     tl.store(grad_left_ptr + position, grad_left_so_far, row_inside & col_inside)
@@ -4108,7 +4133,7 @@ def _dot_scaled_vjp_pieces_1(
             b_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
         right = b_value * b_scale if sb_ptr is not None else b_value
         t4 = tl.where(depth_inside, right, 0.0)
-        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION)
+        grad_left_so_far = _dot(t4, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * M + col
     tl.store(grad_left_pieces_ptr + position_2, grad_left_so_far, row_inside & col_inside)
@@ -4215,7 +4240,7 @@ def _dot_scaled_vjp_2(
             a_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
         t4 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION)
+        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False)
 
     position = (row * batch + matrix) * N + col
     tl.store(grad_right_ptr + position, grad_right_so_far, row_inside & col_inside)
@@ -4293,7 +4318,7 @@ def _dot_scaled_vjp_pieces_2(
             a_scale = power if FAST_MATH else tl.where(holds_3, float("nan"), power)
         left = a_value * a_scale if sa_ptr is not None else a_value
         t4 = tl.where(depth_inside, left, 0.0)
-        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION)
+        grad_right_so_far = _dot(t4, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(grad_right_pieces_ptr + position_2, grad_right_so_far, row_inside & col_inside)
@@ -4493,116 +4518,152 @@ def _dot_scaled_jvp(
     tangent_acc_strides,
     batch_axes,
     rows,
-    K,
     N,
-    M,
+    K,
+    Kb,
     Ma,
     Ka,
     G,
     Nb,
-    Kb,
     FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Rows of any width, a tile at a time."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    """One tile of the result per program, summed a tile of the depth at a time."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
 
-    t1 = row // N
-    m = t1 % M
-    holds = m < Ma
-    batch = t1 // M
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(batch, batch_axes, tangent_a_strides[0])
+    holds = row < Ma
+    a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    holds_2 = n < Nb
-    if tangent_a_ptr is not None:
-        b_row = _offset(batch, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
+        sa_row = _offset(matrix, batch_axes, sa_strides[0])
     if tangent_b_ptr is not None:
-        a_row = _offset(batch, batch_axes, a_strides[0])
-        tangent_b_row = _offset(batch, batch_axes, tangent_b_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
-        holds_3 = col < Ka
-        mask = holds_3 & holds & row_inside & col_inside
-        if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + m * tangent_a_strides[1] + col * tangent_a_strides[2]
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
-        block_2 = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
-        mask_2 = in_range & row_inside & col_inside
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_2)
-        holds_4 = col < Kb
-        mask_3 = holds_4 & holds_2 & row_inside & col_inside
-        if tangent_a_ptr is not None:
-            b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-            b_taken = _widened(tl.load(b_ptr + b_offset, mask_3), tl.float32)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_2)
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    holds_2 = col < Nb
+    if sb_ptr is not None:
+        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    for start in range(0, tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb), DEPTH):
+        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        holds_3 = depth < Ka
+        depth_inside = depth < K
+        mask = holds_3 & holds & row_inside & depth_inside
+        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
         if tangent_b_ptr is not None:
-            a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-            a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-            tangent_b_offset = tangent_b_row + n * tangent_b_strides[2] + col * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
+        holds_4 = depth_t < Kb
+        depth_t_inside = depth_t < K
+        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
+        if tangent_b_ptr is not None:
+            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+        if tangent_b_ptr is not None:
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, mask_3), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), tl.float32
             )
-        holds_5 = holds & holds_3
-        if sa_ptr is not None:
-            t2 = tl.where(in_range, sa_taken, 127)
-            t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t4.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            holds_6 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_6, float("nan"), power)
+        else:
+            tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        holds_7 = holds_2 & holds_4
+            tangent_a_offset = (
+                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
+            )
         if tangent_a_ptr is not None:
-            b_value = tl.where(holds_7, b_taken, 0.0)
+            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
+        else:
+            tangent_a_value = 0.0
+        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        if sa_ptr is not None:
+            run_depth = start + _thinned(DEPTH, RUN, 1)
+            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block_2 >= 0) & (block_2 < G)
+            run_inside = run_depth < K
+            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            t5 = tl.where(in_range, sb_taken, 127)
+            run_depth_t = start + _thinned(DEPTH, RUN, 0)
+            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_inside_2 = run_depth_t < K
+            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
+        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+        if sa_ptr is not None:
+            t1 = tl.where(in_range, sa_taken, 127)
+            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
+            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else t4
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if sb_ptr is not None:
+            t5 = tl.where(in_range_2, sb_taken, 127)
             t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
             t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_2 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_4 = _repeated(power_3, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_8 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
+            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_2 if FAST_MATH else tl.where(holds_8, float("nan"), power_2)
-        if tangent_a_ptr is not None:
-            right = b_value * b_scale if sb_ptr is not None else b_value
-            t8 = tl.where(holds_5, tangent_left * right, 0.0)
-        if tangent_b_ptr is not None:
-            a_value = tl.where(holds_5, a_taken, 0.0)
-            left = a_value * a_scale if sa_ptr is not None else a_value
-            tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            t9 = tl.where(holds_7, left * tangent_right, 0.0)
-        t10 = t8 if tangent_a_ptr is not None else 0.0
-        t11 = tl.cast(t10, tl.float32) + (t9 if tangent_b_ptr is not None else 0.0)
-        lane_tangent_y_sum += tl.where(col_inside, t11, 0.0)
-        start += COLS
-
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    if tangent_acc_ptr is not None:
-        tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        tangent_acc_offset = (
-            tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
+            b_scale = power_4 if FAST_MATH else t8
+        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
+        t9 = tl.where(depth_t_inside, tl.where(holds_4, tangent_right, 0.0), 0.0)
+        t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_y_product_so_far = _dot(
+            t10,
+            tl.cast(t9, tl.float32),
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
         )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(tl.float32)
-    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
-    tl.store(tangent_y_ptr + row, tangent_y, row_inside)
+        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
+        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        t11 = tl.where(depth_inside, tl.where(holds_3, tangent_left, 0.0), 0.0)
+        t12 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+        tangent_y_product_so_far_2 = _dot(
+            tl.cast(t11, tl.float32),
+            t12,
+            tangent_y_product_so_far_2,
+            OPERAND,
+            PRECISION,
+            bounded=False,
+        )
+
+    holds_7 = holds & tl.cast(tangent_a_ptr is not None, tl.int1)
+    holds_8 = holds_2 & tl.cast(tangent_b_ptr is not None, tl.int1)
+    t13 = tl.where(holds_7, tangent_y_product_so_far_2, 0.0)
+    t14 = t13 + tl.where(holds_8, tangent_y_product_so_far, 0.0)
+    if tangent_acc_ptr is not None:
+        tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
+    mask_3 = row_inside & col_inside
+    if tangent_acc_ptr is not None:
+        tangent_acc_offset = (
+            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
+        )
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_3).to(tl.float32)
+    tangent_y = t14 + tangent_acc if tangent_acc_ptr is not None else t14
+    tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -4613,7 +4674,8 @@ def _dot_scaled_jvp_pieces(
     sb_ptr,
     tangent_a_ptr,
     tangent_b_ptr,
-    tangent_y_sum_pieces_ptr,
+    tangent_y_product_pieces_ptr,
+    tangent_y_product_pieces_2_ptr,
     a_strides,
     sa_strides,
     b_strides,
@@ -4622,120 +4684,157 @@ def _dot_scaled_jvp_pieces(
     tangent_b_strides,
     batch_axes,
     rows,
-    K,
-    pieces,
     N,
-    M,
+    pieces,
+    K,
+    Kb,
     Ma,
     Ka,
     G,
     Nb,
-    Kb,
     width,
+    batch,
     FAST_MATH: tl.constexpr,
+    RUN: tl.constexpr,
+    OPERAND: tl.constexpr,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
-    """Few long rows: each program reduces one piece of a row."""
-    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    """Few tiles with long sums: each program sums one piece of the depth."""
+    matrix, first_row, first_col = _find_tile(rows, N, ROWS, COLS)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    t1 = row // N
-    m = t1 % M
-    holds = m < Ma
-    batch = t1 // M
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(batch, batch_axes, tangent_a_strides[0])
+    holds = row < Ma
+    a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        sa_row = _offset(batch, batch_axes, sa_strides[0])
-    n = row % N
-    holds_2 = n < Nb
-    if tangent_a_ptr is not None:
-        b_row = _offset(batch, batch_axes, b_strides[0])
-    if sb_ptr is not None:
-        sb_row = _offset(batch, batch_axes, sb_strides[0])
+        sa_row = _offset(matrix, batch_axes, sa_strides[0])
     if tangent_b_ptr is not None:
-        a_row = _offset(batch, batch_axes, a_strides[0])
-        tangent_b_row = _offset(batch, batch_axes, tangent_b_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        holds_3 = col < Ka
-        mask = holds_3 & holds & row_inside & col_inside
-        if tangent_a_ptr is not None:
-            tangent_a_offset = tangent_a_row + m * tangent_a_strides[1] + col * tangent_a_strides[2]
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
-        block_2 = _shift_right(col, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
-        mask_2 = in_range & row_inside & col_inside
-        if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, mask_2)
-        holds_4 = col < Kb
-        mask_3 = holds_4 & holds_2 & row_inside & col_inside
-        if tangent_a_ptr is not None:
-            b_offset = b_row + n * b_strides[2] + col * b_strides[1]
-            b_taken = _widened(tl.load(b_ptr + b_offset, mask_3), tl.float32)
-        if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
-            sb_taken = tl.load(sb_ptr + sb_offset, mask_2)
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    holds_2 = col < Nb
+    if sb_ptr is not None:
+        sb_row = _offset(matrix, batch_axes, sb_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    first = _rounded_down(tl.maximum(position, 0), DEPTH)
+    for start in range(
+        first, tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb), DEPTH
+    ):
+        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        holds_3 = depth < Ka
+        depth_inside = depth < K
+        mask = holds_3 & holds & row_inside & depth_inside
+        a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
+        a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
         if tangent_b_ptr is not None:
-            a_offset = a_row + m * a_strides[1] + col * a_strides[2]
-            a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-            tangent_b_offset = tangent_b_row + n * tangent_b_strides[2] + col * tangent_b_strides[1]
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
+        holds_4 = depth_t < Kb
+        depth_t_inside = depth_t < K
+        mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
+        if tangent_b_ptr is not None:
+            tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+        if tangent_b_ptr is not None:
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset, mask_3), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2), tl.float32
             )
-        holds_5 = holds & holds_3
-        if sa_ptr is not None:
-            t2 = tl.where(in_range, sa_taken, 127)
-            t3 = _shift_left(t2.to(tl.uint32), tl.full((), 23, tl.uint32))
-            t4 = tl.maximum(t3, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power = t4.to(tl.float32, bitcast=True).to(tl.float32)
-        if sa_ptr is not None and not FAST_MATH:
-            holds_6 = t2 == tl.full((), 255, tl.int64).to(tl.uint8)
-        if sa_ptr is not None:
-            a_scale = power if FAST_MATH else tl.where(holds_6, float("nan"), power)
+        else:
+            tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
-        holds_7 = holds_2 & holds_4
+            tangent_a_offset = (
+                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
+            )
         if tangent_a_ptr is not None:
-            b_value = tl.where(holds_7, b_taken, 0.0)
+            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
+        else:
+            tangent_a_value = 0.0
+        b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
+        b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
+        if sa_ptr is not None:
+            run_depth = start + _thinned(DEPTH, RUN, 1)
+            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block_2 >= 0) & (block_2 < G)
+            run_inside = run_depth < K
+            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            t5 = tl.where(in_range, sb_taken, 127)
+            run_depth_t = start + _thinned(DEPTH, RUN, 0)
+            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_inside_2 = run_depth_t < K
+            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
+        a_value = tl.where(holds & holds_3, a_taken, 0.0)
+        if sa_ptr is not None:
+            t1 = tl.where(in_range, sa_taken, 127)
+            t2 = _shift_left(t1.to(tl.uint32), tl.full((), 23, tl.uint32))
+            t3 = tl.maximum(t2, tl.full((), 4194304, tl.int64).to(tl.uint32))
+            power = t3.to(tl.float32, bitcast=True).to(tl.float32)
+        if sa_ptr is not None and FAST_MATH:
+            power_2 = _repeated(power, RUN, 1)
+        if sa_ptr is not None and not FAST_MATH:
+            holds_5 = t1 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t4 = _repeated(tl.where(holds_5, float("nan"), power), RUN, 1)
+        if sa_ptr is not None:
+            a_scale = power_2 if FAST_MATH else t4
+        left = a_value * a_scale if sa_ptr is not None else a_value
+        if sb_ptr is not None:
+            t5 = tl.where(in_range_2, sb_taken, 127)
             t6 = _shift_left(t5.to(tl.uint32), tl.full((), 23, tl.uint32))
             t7 = tl.maximum(t6, tl.full((), 4194304, tl.int64).to(tl.uint32))
-            power_2 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+            power_3 = t7.to(tl.float32, bitcast=True).to(tl.float32)
+        if sb_ptr is not None and FAST_MATH:
+            power_4 = _repeated(power_3, RUN, 0)
         if sb_ptr is not None and not FAST_MATH:
-            holds_8 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
+            holds_6 = t5 == tl.full((), 255, tl.int64).to(tl.uint8)
+            t8 = _repeated(tl.where(holds_6, float("nan"), power_3), RUN, 0)
         if sb_ptr is not None:
-            b_scale = power_2 if FAST_MATH else tl.where(holds_8, float("nan"), power_2)
-        if tangent_a_ptr is not None:
-            right = b_value * b_scale if sb_ptr is not None else b_value
-            t8 = tl.where(holds_5, tangent_left * right, 0.0)
-        if tangent_b_ptr is not None:
-            a_value = tl.where(holds_5, a_taken, 0.0)
-            left = a_value * a_scale if sa_ptr is not None else a_value
-            tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            t9 = tl.where(holds_7, left * tangent_right, 0.0)
-        t10 = t8 if tangent_a_ptr is not None else 0.0
-        t11 = tl.cast(t10, tl.float32) + (t9 if tangent_b_ptr is not None else 0.0)
-        lane_tangent_y_sum += tl.where(col_inside, t11, 0.0)
-        start += COLS
+            b_scale = power_4 if FAST_MATH else t8
+        tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
+        t9 = tl.where(depth_t_inside, tl.where(holds_4, tangent_right, 0.0), 0.0)
+        t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        tangent_y_product_so_far = _dot(
+            t10,
+            tl.cast(t9, tl.float32),
+            tangent_y_product_so_far,
+            OPERAND,
+            PRECISION,
+            bounded=False,
+        )
+        tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
+        b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
+        right = b_value * b_scale if sb_ptr is not None else b_value
+        t11 = tl.where(depth_inside, tl.where(holds_3, tangent_left, 0.0), 0.0)
+        t12 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+        tangent_y_product_so_far_2 = _dot(
+            tl.cast(t11, tl.float32),
+            t12,
+            tangent_y_product_so_far_2,
+            OPERAND,
+            PRECISION,
+            bounded=False,
+        )
 
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
-    tl.store(tangent_y_sum_pieces_ptr + row * pieces + piece, tangent_y_sum, row_inside)
+    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    mask_3 = row_inside & col_inside
+    tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far_2, mask_3)
+    tl.store(tangent_y_product_pieces_2_ptr + position_2, tangent_y_product_so_far, mask_3)
 
 
 @triton.jit
 def _dot_scaled_jvp_join(
     tangent_acc_ptr,
-    tangent_y_sum_pieces_ptr,
+    tangent_y_product_pieces_ptr,
+    tangent_y_product_pieces_2_ptr,
     tangent_y_ptr,
     tangent_acc_strides,
     batch_axes,
@@ -4743,6 +4842,10 @@ def _dot_scaled_jvp_join(
     cols,
     N,
     M,
+    Ma,
+    Nb,
+    HAS_TANGENT_A: tl.constexpr,
+    HAS_TANGENT_B: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -4751,27 +4854,34 @@ def _dot_scaled_jvp_join(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
     start = tl.zeros((), tl.int64)
     while start < cols:
         col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        position = col * rows + row
         mask = row_inside & col_inside
-        tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + row * cols + col, mask)
-        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
+        tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
+        tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
+        lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
+        lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
         start += COLS
 
-    tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    t1 = row // N
+    m = t1 % M
+    tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
+    n = row % N
+    tangent_y_product_2 = tl.sum(lane_tangent_y_product, 1, keep_dims=True)
+    t2 = tl.where((n < Nb) & tl.cast(HAS_TANGENT_B, tl.int1), tangent_y_product_2, 0.0)
+    t3 = tl.where((m < Ma) & tl.cast(HAS_TANGENT_A, tl.int1), tangent_y_product, 0.0) + t2
     if tangent_acc_ptr is not None:
-        t1 = row // N
         batch = t1 // M
         tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
-        m = t1 % M
-        n = row % N
         tangent_acc_offset = (
             tangent_acc_row + m * tangent_acc_strides[1] + n * tangent_acc_strides[2]
         )
         tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, row_inside).to(tl.float32)
-    tangent_y = tangent_y_sum + tangent_acc if tangent_acc_ptr is not None else tangent_y_sum
+    tangent_y = t3 + tangent_acc if tangent_acc_ptr is not None else t3
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
 
 
@@ -4956,6 +5066,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B_FORMAT_IS_E4M3=b_format == "e4m3",
             A=call.tl_dtype["A"],
             B=call.tl_dtype["B"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -4999,6 +5110,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5047,6 +5159,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5062,6 +5175,7 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5093,6 +5207,7 @@ def _vjp_int_int(call, wanted, sa, sb, grad_y):
         N,
         M,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, None, None, call.unstretch("acc", grad_acc)
@@ -5124,6 +5239,7 @@ def _jvp_int_int(
         N,
         M,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -5186,6 +5302,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             A=call.tl_dtype["A"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -5225,6 +5342,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5269,6 +5387,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5284,6 +5403,7 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5351,6 +5471,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5390,6 +5511,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -5404,6 +5526,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             N,
             K,
             batch,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_b is not None:
@@ -5429,6 +5552,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -5448,6 +5572,7 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return None, None, call.unstretch("b", grad_b), None, call.unstretch("acc", grad_acc)
@@ -5518,6 +5643,7 @@ def _jvp_int_float(
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_b is not None:
@@ -5558,6 +5684,7 @@ def _jvp_int_float(
             A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -5576,6 +5703,7 @@ def _jvp_int_float(
             Nb,
             M,
             HAS_TANGENT_B=tangent_b is not None,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -5638,6 +5766,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             FAST_MATH=fast_math,
             RUN_2=math.gcd(_run_length(1, 32), 8),
             B=call.tl_dtype["B"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -5677,6 +5806,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -5721,6 +5851,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -5736,6 +5867,7 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -5803,6 +5935,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
@@ -5838,6 +5971,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
@@ -5852,6 +5986,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             M,
             K,
             batch,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_a is not None:
@@ -5877,6 +6012,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -5896,6 +6032,7 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), None, None, None, call.unstretch("acc", grad_acc)
@@ -5966,6 +6103,7 @@ def _jvp_float_int(
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33 and tangent_a is not None:
@@ -6006,6 +6144,7 @@ def _jvp_float_int(
             B=call.tl_dtype["B"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -6024,6 +6163,7 @@ def _jvp_float_int(
             M,
             Ma,
             HAS_TANGENT_A=tangent_a is not None,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -6079,6 +6219,7 @@ def _forward(call, save, a, sa, b, sb, acc):
             Kb,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -6113,6 +6254,7 @@ def _forward(call, save, a, sa, b, sb, acc):
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6152,6 +6294,7 @@ def _forward(call, save, a, sa, b, sb, acc):
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -6167,6 +6310,7 @@ def _forward(call, save, a, sa, b, sb, acc):
             pieces,
             N,
             M,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -6238,6 +6382,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_left is not None:
@@ -6268,6 +6413,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((K + 127) // 128) * ((M + 127) // 128) < 33 and grad_a is not None:
@@ -6282,6 +6428,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             M,
             K,
             batch,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6311,6 +6458,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -6345,6 +6493,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             FAST_MATH=fast_math,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -6359,6 +6508,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             N,
             K,
             batch,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_a is not None:
@@ -6384,6 +6534,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_b is not None:
@@ -6409,6 +6560,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             G,
             FAST_MATH=fast_math,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -6428,6 +6580,7 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             N,
             M,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -6454,23 +6607,31 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             "tangent_acc": tangent_acc,
         }
     )
+    K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
     N = call.size["N"]
-    K = call.size["K"]
-    width = (batch * M * N * K // 16777216 + 1) * 256
-    pieces = (K + width - 1) // width
-    tangent_y_sum_pieces = (
-        call.scratch(batch * M * N * pieces) if K >= 1024 and batch * M * N <= 16384 else None
+    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces = (K + (width - 1)) // width
+    tangent_y_product_pieces = (
+        call.scratch(pieces * batch * M * N)
+        if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+        else None
     )
+    tangent_y_product_pieces_2 = (
+        call.scratch(pieces * batch * M * N)
+        if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
+        else None
+    )
+    Kb = call.size["Kb"]
     Ma = call.size["Ma"]
     Ka = call.size["Ka"]
     G = call.size["G"]
     Nb = call.size["Nb"]
-    Kb = call.size["Kb"]
     fast_math = call.params["fast_math"]
-    if not (K >= 1024 and batch * M * N <= 16384):
-        grid, tiling = _tall_tiling(batch * M * N, K)
+    if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
+        operand = call.operand_dtype("A", "B")
+        grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(3, 3, 0, 0))
         call.launch(
             _dot_scaled_jvp,
             grid,
@@ -6490,20 +6651,26 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             call.stride["tangent_b"],
             call.stride["tangent_acc"],
             call.merged["..."],
-            batch * M * N,
-            K,
-            N,
             M,
+            N,
+            K,
+            Kb,
             Ma,
             Ka,
             G,
             Nb,
-            Kb,
             FAST_MATH=fast_math,
+            RUN=math.gcd(_run_length(1, 32), 8),
+            OPERAND=operand,
+            PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
-    if K >= 1024 and batch * M * N <= 16384:
-        grid, tiling = _pieces_tiling(batch * M * N, pieces, width, tall=True)
+    if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
+        operand = call.operand_dtype("A", "B")
+        grid, tiling = _product_tiling(
+            batch, M, N, operand, held=(2, 0), loads=(3, 3, 0, 0), pieces=pieces
+        )
         call.launch(
             _dot_scaled_jvp_pieces,
             grid,
@@ -6513,7 +6680,8 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             sb,
             tangent_a,
             tangent_b,
-            tangent_y_sum_pieces,
+            tangent_y_product_pieces,
+            tangent_y_product_pieces_2,
             call.stride["a"],
             call.stride["sa"],
             call.stride["b"],
@@ -6521,18 +6689,22 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             call.stride["tangent_a"],
             call.stride["tangent_b"],
             call.merged["..."],
-            batch * M * N,
-            K,
-            pieces,
-            N,
             M,
+            N,
+            pieces,
+            K,
+            Kb,
             Ma,
             Ka,
             G,
             Nb,
-            Kb,
             width,
+            batch,
             FAST_MATH=fast_math,
+            RUN=math.gcd(_run_length(1, 32), 8),
+            OPERAND=operand,
+            PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -6540,7 +6712,8 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             _dot_scaled_jvp_join,
             grid,
             tangent_acc,
-            tangent_y_sum_pieces,
+            tangent_y_product_pieces,
+            tangent_y_product_pieces_2,
             tangent_y,
             call.stride["tangent_acc"],
             call.merged["..."],
@@ -6548,6 +6721,11 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             pieces,
             N,
             M,
+            Ma,
+            Nb,
+            HAS_TANGENT_A=tangent_a is not None,
+            HAS_TANGENT_B=tangent_b is not None,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -6680,8 +6858,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
@@ -6705,12 +6882,6 @@ def _pointwise_tiling(rows, cols, programs=None, items=16, ragged=False, tall=Fa
 def _vector_tiling(rows):
     # One warp for each sum: with more, joining their totals would be much of the work.
     return _tiling(rows, 1, 1024, 1, None, 32)
-
-
-def _pieces_tiling(rows, pieces, width, tall=False):
-    tile = (64, 32) if tall else (1, 1024 if width < 4096 else 2048)
-    (programs,), tiling = _tiling(rows, *tile, 1, None, 8)
-    return (programs, pieces), tiling
 
 
 @functools.lru_cache(maxsize=256)
@@ -6767,7 +6938,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

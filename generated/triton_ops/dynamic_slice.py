@@ -496,6 +496,7 @@ def _forward_bool(call, save, x, starts):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -535,6 +536,7 @@ def _forward_int(call, save, x, starts):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -576,6 +578,7 @@ def _forward(call, save, x, starts):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -621,6 +624,7 @@ def _vjp(call, wanted, starts, grad_y):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -664,6 +668,7 @@ def _jvp(call, x, starts, tangent_x, tangent_starts):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -704,6 +709,7 @@ def _forward_complex(call, save, x, starts):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -748,6 +754,7 @@ def _vjp_complex(call, wanted, starts, grad_y):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -790,6 +797,7 @@ def _jvp_complex(call, x, starts, tangent_x, tangent_starts):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -911,8 +919,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

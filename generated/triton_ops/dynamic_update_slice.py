@@ -653,6 +653,7 @@ def _forward_bool(call, save, x, u, starts):
         b_shape,
         R,
         b_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -695,6 +696,7 @@ def _forward_int(call, save, x, u, starts):
         b_shape,
         R,
         b_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -739,6 +741,7 @@ def _forward(call, save, x, u, starts):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -786,6 +789,7 @@ def _vjp(call, wanted, starts, grad_y):
             b_shape,
             R,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -811,6 +815,7 @@ def _vjp(call, wanted, starts, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u, None
@@ -857,6 +862,7 @@ def _jvp(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -900,6 +906,7 @@ def _forward_complex(call, save, x, u, starts):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -946,6 +953,7 @@ def _vjp_complex(call, wanted, starts, grad_y):
             b_shape,
             R,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -970,6 +978,7 @@ def _vjp_complex(call, wanted, starts, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u, None
@@ -1015,6 +1024,7 @@ def _jvp_complex(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1133,8 +1143,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

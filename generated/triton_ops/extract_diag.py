@@ -417,6 +417,7 @@ def _forward_bool(call, save, x):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -444,6 +445,7 @@ def _forward_int(call, save, x):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -475,6 +477,7 @@ def _forward(call, save, x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -507,6 +510,7 @@ def _vjp(call, wanted, grad_y):
         D,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -540,6 +544,7 @@ def _jvp(call, x, tangent_x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -566,6 +571,7 @@ def _forward_complex(call, save, x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -596,6 +602,7 @@ def _vjp_complex(call, wanted, grad_y):
         M,
         D,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -624,6 +631,7 @@ def _jvp_complex(call, x, tangent_x):
         M,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -731,8 +739,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

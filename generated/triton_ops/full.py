@@ -455,7 +455,7 @@ def _forward_bool(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_bool_forward, grid, v, y, 1, A, **tiling)
+    call.launch(_full_bool_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -463,7 +463,7 @@ def _forward_int(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_int_forward, grid, v, y, 1, A, **tiling)
+    call.launch(_full_int_forward, grid, v, y, 1, A, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -471,7 +471,17 @@ def _forward(call, save, v, device):
     y = call.empty("y")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_full_forward, grid, v, y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling)
+    call.launch(
+        _full_forward,
+        grid,
+        v,
+        y,
+        1,
+        A,
+        COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
+        **tiling,
+    )
     return (y,)
 
 
@@ -499,6 +509,7 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -514,6 +525,7 @@ def _vjp(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -530,6 +542,7 @@ def _vjp(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_pieces)
@@ -544,6 +557,7 @@ def _vjp(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -556,7 +570,15 @@ def _jvp(call, v, device, tangent_v, tangent_device):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _full_jvp, grid, tangent_v, tangent_y, 1, A, COMPUTE=call.tl_dtype["real"], **tiling
+        _full_jvp,
+        grid,
+        tangent_v,
+        tangent_y,
+        1,
+        A,
+        COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (tangent_y,)
 
@@ -573,6 +595,7 @@ def _forward_complex(call, save, v, device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -603,6 +626,7 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if A > 8192 and A < 65536:
@@ -618,6 +642,7 @@ def _vjp_complex(call, wanted, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if A >= 65536:
@@ -635,6 +660,7 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(1, pieces, grad_v_imag_pieces, grad_v_real_pieces)
@@ -650,6 +676,7 @@ def _vjp_complex(call, wanted, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_v, None
@@ -669,6 +696,7 @@ def _jvp_complex(call, v, device, tangent_v, tangent_device):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -781,8 +809,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -868,6 +868,7 @@ def _forward_bool(call, save, x, idx):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -931,6 +932,7 @@ def _forward_int(call, save, x, idx):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -996,6 +998,7 @@ def _forward(call, save, x, idx):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1064,11 +1067,12 @@ def _vjp(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
     grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-    call.launch(_gather_vjp, grid, grad_x_2, grad_x, 1, A, **tiling)
+    call.launch(_gather_vjp, grid, grad_x_2, grad_x, 1, A, enable_fp_fusion=True, **tiling)
     return grad_x, None
 
 
@@ -1134,6 +1138,7 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1198,6 +1203,7 @@ def _forward_complex(call, save, x, idx):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1267,6 +1273,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
@@ -1294,12 +1301,21 @@ def _vjp_complex(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
     grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
     call.launch(
-        _gather_complex_vjp, grid, grad_x_real, grad_x_imag, call.do(_parts, grad_x), 1, A, **tiling
+        _gather_complex_vjp,
+        grid,
+        grad_x_real,
+        grad_x_imag,
+        call.do(_parts, grad_x),
+        1,
+        A,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return grad_x, None
 
@@ -1365,6 +1381,7 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1529,8 +1546,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

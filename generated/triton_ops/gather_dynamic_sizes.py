@@ -890,6 +890,7 @@ def _forward_bool(call, save, x, idx, ref):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -953,6 +954,7 @@ def _forward_int(call, save, x, idx, ref):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1018,6 +1020,7 @@ def _forward(call, save, x, idx, ref):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1086,11 +1089,14 @@ def _vjp(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
     grid, tiling = _pointwise_tiling(1, A, items=16 if precise else 32)
-    call.launch(_gather_dynamic_sizes_vjp, grid, grad_x_2, grad_x, 1, A, **tiling)
+    call.launch(
+        _gather_dynamic_sizes_vjp, grid, grad_x_2, grad_x, 1, A, enable_fp_fusion=True, **tiling
+    )
     return grad_x, None, None
 
 
@@ -1156,6 +1162,7 @@ def _jvp(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1220,6 +1227,7 @@ def _forward_complex(call, save, x, idx, ref):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1289,6 +1297,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
@@ -1316,6 +1325,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1328,6 +1338,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         call.do(_parts, grad_x),
         1,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None, None
@@ -1394,6 +1405,7 @@ def _jvp_complex(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1563,8 +1575,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -82,7 +82,8 @@ def _gelu(x):
 @triton.jit
 def _gelu_slope(x):
     if x.dtype == tl.float64:
-        bounded = tl.clamp(x, -40.0, 40.0, propagate_nan=tl.PropagateNan.ALL)
+        # For sm_90, a symmetric tl.clamp asks for an instruction that float64 lacks.
+        bounded = tl.where(x < -40.0, -40.0, tl.where(x > 40.0, 40.0, x))
         density = 0.3989422804014327 * tl.exp(-0.5 * bounded * bounded)
         return 0.5 * libdevice.erfc(x * -0.7071067811865476) + bounded * density
     else:
@@ -263,6 +264,7 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -295,6 +297,7 @@ def _vjp(call, wanted, x, grad_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -325,6 +328,7 @@ def _jvp(call, x, tangent_x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -387,8 +391,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

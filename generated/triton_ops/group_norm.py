@@ -1156,6 +1156,7 @@ def _forward(call, save, x, weight, bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192 and not (C * outer * inner >= 65536 and B * G <= 127):
@@ -1185,6 +1186,7 @@ def _forward(call, save, x, weight, bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner >= 65536 and B * G <= 127:
@@ -1205,6 +1207,7 @@ def _forward(call, save, x, weight, bias):
             outer,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(B * G, pieces, width)
@@ -1234,6 +1237,7 @@ def _forward(call, save, x, weight, bias):
             outer,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, variance, center
@@ -1302,6 +1306,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             C,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1333,6 +1338,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1363,6 +1369,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             outer,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1385,6 +1392,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192:
@@ -1418,6 +1426,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             C,
             batch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None or grad_bias is not None:
@@ -1437,6 +1446,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             inner,
             outer,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight, grad_bias
@@ -1490,6 +1500,7 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if C * outer * inner > 8192:
@@ -1518,6 +1529,7 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             batch,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1591,8 +1603,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -154,11 +154,22 @@ def _forward(call, save, x, mask):
         N,
         B,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(1, B, counts_2, counts)
     grid, tiling = _pointwise_tiling(1, B, ragged=ragged)
-    call.launch(_histogram_forward, grid, counts_2, counts, 1, B, RAGGED=ragged, **tiling)
+    call.launch(
+        _histogram_forward,
+        grid,
+        counts_2,
+        counts,
+        1,
+        B,
+        RAGGED=ragged,
+        enable_fp_fusion=True,
+        **tiling,
+    )
     return (counts,)
 
 
@@ -239,8 +250,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -256,7 +256,17 @@ def _forward_bool(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, 1)
     call.launch(
-        _item_bool_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, 1, A, **tiling
+        _item_bool_forward,
+        grid,
+        x,
+        y,
+        call.stride["x"],
+        call.merged["A"],
+        1,
+        1,
+        A,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (y,)
 
@@ -267,7 +277,17 @@ def _forward_int(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, 1)
     call.launch(
-        _item_int_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, 1, A, **tiling
+        _item_int_forward,
+        grid,
+        x,
+        y,
+        call.stride["x"],
+        call.merged["A"],
+        1,
+        1,
+        A,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (y,)
 
@@ -288,6 +308,7 @@ def _forward(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -301,7 +322,17 @@ def _vjp(call, wanted, grad_y):
     grad_x = call.empty("x")
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
-    call.launch(_item_vjp, grid, grad_y, grad_x, 1, A, COMPUTE=call.tl_dtype["real"], **tiling)
+    call.launch(
+        _item_vjp,
+        grid,
+        grad_y,
+        grad_x,
+        1,
+        A,
+        COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
+        **tiling,
+    )
     return (grad_x,)
 
 
@@ -323,6 +354,7 @@ def _jvp(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -344,6 +376,7 @@ def _forward_complex(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -365,6 +398,7 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -388,6 +422,7 @@ def _jvp_complex(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -492,8 +527,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

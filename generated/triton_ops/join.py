@@ -364,6 +364,7 @@ def _forward_bool(call, save, a, b):
         call.merged["..."],
         1,
         batch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -385,6 +386,7 @@ def _forward_int(call, save, a, b):
         call.merged["..."],
         1,
         batch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -408,6 +410,7 @@ def _forward(call, save, a, b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -435,6 +438,7 @@ def _vjp(call, wanted, grad_y):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -460,6 +464,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -482,6 +487,7 @@ def _forward_complex(call, save, a, b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -508,6 +514,7 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -532,6 +539,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -640,8 +648,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -963,6 +963,7 @@ def _forward(call, save, x, weight, bias):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -987,6 +988,7 @@ def _forward(call, save, x, weight, bias):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1004,6 +1006,7 @@ def _forward(call, save, x, weight, bias):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1028,6 +1031,7 @@ def _forward(call, save, x, weight, bias):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, variance, center
@@ -1083,6 +1087,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
@@ -1107,6 +1112,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and (grad_x_sum is not None or grad_rstd is not None):
@@ -1130,6 +1136,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
@@ -1147,6 +1154,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1173,6 +1181,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None or grad_bias is not None:
@@ -1187,6 +1196,7 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight, grad_bias
@@ -1230,6 +1240,7 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1255,6 +1266,7 @@ def _jvp(call, x, weight, bias, tangent_x, tangent_weight, tangent_bias):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1328,8 +1340,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -804,6 +804,7 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -829,6 +830,7 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -848,6 +850,7 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -870,6 +873,7 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, total, peak
@@ -913,6 +917,7 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -940,6 +945,7 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -956,6 +962,7 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -979,6 +986,7 @@ def _vjp(call, wanted, x, total, peak, grad_y):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -1030,6 +1038,7 @@ def _jvp(call, x, tangent_x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1055,6 +1064,7 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1077,6 +1087,7 @@ def _jvp(call, x, tangent_x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -1098,6 +1109,7 @@ def _jvp(call, x, tangent_x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1161,8 +1173,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -1170,6 +1170,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1189,6 +1190,7 @@ def _forward(call, save, x):
             width,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -1210,6 +1212,7 @@ def _forward(call, save, x):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return (y,)
@@ -1261,6 +1264,7 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
@@ -1278,6 +1282,7 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             REVERSE=reverse,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
@@ -1296,6 +1301,7 @@ def _vjp(call, wanted, x, grad_y):
             REVERSE=reverse,
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1313,6 +1319,7 @@ def _vjp(call, wanted, x, grad_y):
         REVERSE=reverse,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
+        enable_fp_fusion=False,
         **tiling,
     )
     if not (
@@ -1340,6 +1347,7 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -1364,6 +1372,7 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -1392,6 +1401,7 @@ def _vjp(call, wanted, x, grad_y):
             INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -1424,6 +1434,7 @@ def _jvp(call, x, tangent_x):
         INCLUSIVE=inclusive,
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
+        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -1489,8 +1500,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _pieces_tiling(rows, pieces, width, tall=False):

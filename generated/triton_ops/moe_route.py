@@ -1047,6 +1047,7 @@ def _forward(call, save, p):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -1064,6 +1065,7 @@ def _forward(call, save, p):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -1088,6 +1090,7 @@ def _forward(call, save, p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127):
@@ -1111,6 +1114,7 @@ def _forward(call, save, p):
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127:
@@ -1130,6 +1134,7 @@ def _forward(call, save, p):
             width,
             k,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1152,12 +1157,23 @@ def _forward(call, save, p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if order is not None:
         ragged = call.is_ragged(batch, N, order_2, order)
         grid, tiling = _pointwise_tiling(batch, N, ragged=ragged, tall=call.is_crossed)
-        call.launch(_moe_route_forward_2, grid, order_2, order, batch, N, RAGGED=ragged, **tiling)
+        call.launch(
+            _moe_route_forward_2,
+            grid,
+            order_2,
+            order,
+            batch,
+            N,
+            RAGGED=ragged,
+            enable_fp_fusion=True,
+            **tiling,
+        )
     return indices, weights, sum_chosen, order
 
 
@@ -1201,6 +1217,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             N,
             k,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127) and normalize:
@@ -1224,6 +1241,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             k,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and grad_chosen_sum is not None:
@@ -1246,6 +1264,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             width,
             k,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and normalize:
@@ -1261,6 +1280,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, K, grad_weights)
@@ -1282,6 +1302,7 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
         NORMALIZE=normalize,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_p_2, grad_p)
@@ -1289,7 +1310,17 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
     grid, tiling = _pointwise_tiling(
         batch, N, items=16 if precise else 32, ragged=ragged, tall=call.is_crossed
     )
-    call.launch(_moe_route_vjp_2, grid, grad_p_2, grad_p, batch, N, RAGGED=ragged, **tiling)
+    call.launch(
+        _moe_route_vjp_2,
+        grid,
+        grad_p_2,
+        grad_p,
+        batch,
+        N,
+        RAGGED=ragged,
+        enable_fp_fusion=True,
+        **tiling,
+    )
     return (grad_p,)
 
 
@@ -1327,6 +1358,7 @@ def _jvp(call, p, tangent_p):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -1344,6 +1376,7 @@ def _jvp(call, p, tangent_p):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -1368,6 +1401,7 @@ def _jvp(call, p, tangent_p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K > 8192 and not (K >= 65536 and batch <= 127):
@@ -1391,6 +1425,7 @@ def _jvp(call, p, tangent_p):
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127 and normalize:
@@ -1413,6 +1448,7 @@ def _jvp(call, p, tangent_p):
             width,
             k,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 65536 and batch <= 127:
@@ -1437,6 +1473,7 @@ def _jvp(call, p, tangent_p):
             k,
             NORMALIZE=normalize,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return None, tangent_weights
@@ -1510,8 +1547,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -504,6 +504,7 @@ def _forward_bool(call, save, x):
         R,
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -542,6 +543,7 @@ def _forward_int(call, save, x):
         R,
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -582,6 +584,7 @@ def _forward(call, save, x):
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -625,6 +628,7 @@ def _vjp(call, wanted, grad_y):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -667,6 +671,7 @@ def _jvp(call, x, tangent_x):
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -706,6 +711,7 @@ def _forward_complex(call, save, x):
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -748,6 +754,7 @@ def _vjp_complex(call, wanted, grad_y):
         R,
         b_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -789,6 +796,7 @@ def _jvp_complex(call, x, tangent_x):
         a_pitch,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -896,8 +904,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

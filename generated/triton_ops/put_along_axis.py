@@ -1058,6 +1058,7 @@ def _forward_bool(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1076,6 +1077,7 @@ def _forward_bool(call, save, x, idx, u):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1100,6 +1102,7 @@ def _forward_int(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1118,6 +1121,7 @@ def _forward_int(call, save, x, idx, u):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1144,6 +1148,7 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, u, idx)
@@ -1163,6 +1168,7 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1195,6 +1201,7 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
@@ -1212,6 +1219,7 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1235,6 +1243,7 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1265,6 +1274,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, tangent_u, idx)
@@ -1284,6 +1294,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1310,6 +1321,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -1328,6 +1340,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_imag)
@@ -1343,6 +1356,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -1361,6 +1375,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_real, y_imag)
@@ -1379,6 +1394,7 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1411,6 +1427,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
@@ -1427,6 +1444,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, N, grad_x_imag)
@@ -1442,6 +1460,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
@@ -1458,6 +1477,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
@@ -1476,6 +1496,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             batch,
             N,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1496,6 +1517,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1526,6 +1548,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -1544,6 +1567,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, tangent_y_imag)
@@ -1559,6 +1583,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -1577,6 +1602,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, tangent_y_real, tangent_y_imag)
@@ -1595,6 +1621,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1716,8 +1743,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -619,6 +619,7 @@ def _forward(call, save, w):
             G,
             bits,
             BITS_IS_1=bits == 1,
+            enable_fp_fusion=True,
             **tiling,
         )
     if C > 8192 and not (C >= 65536 and batch * G <= 127):
@@ -641,6 +642,7 @@ def _forward(call, save, w):
             bits,
             BITS_IS_1=bits == 1,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if C >= 65536 and batch * G <= 127:
@@ -658,6 +660,7 @@ def _forward(call, save, w):
             pieces,
             G,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch * G, pieces, lo_pieces, hi_pieces)
@@ -677,6 +680,7 @@ def _forward(call, save, w):
             bits,
             BITS_IS_1=bits == 1,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (S >= 1024 and batch * G * W <= 16384):
@@ -697,6 +701,7 @@ def _forward(call, save, w):
             G,
             bits,
             BITS_IS_1=bits == 1,
+            enable_fp_fusion=True,
             **tiling,
         )
     if S >= 1024 and batch * G * W <= 16384:
@@ -719,10 +724,20 @@ def _forward(call, save, w):
             width_2,
             bits,
             BITS_IS_1=bits == 1,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * G * W, pieces_2)
-        call.launch(_quantize_forward_join_2, grid, q_pieces, q, batch * G * W, pieces_2, **tiling)
+        call.launch(
+            _quantize_forward_join_2,
+            grid,
+            q_pieces,
+            q,
+            batch * G * W,
+            pieces_2,
+            enable_fp_fusion=True,
+            **tiling,
+        )
     return q, scales, biases
 
 
@@ -790,8 +805,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -89,6 +89,12 @@ def _offset(index, sizes, strides):
 
 
 @triton.jit
+def _first_column(row, cols, ragged: tl.constexpr):
+    # A ragged row starts early, at a 16-element boundary in memory, so that its tiles are aligned.
+    return -(row * cols % 16) if ragged else tl.zeros((), tl.int64)
+
+
+@triton.jit
 def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
     # Only `start` needs 64 bits, so each element's test is a 32-bit one.
     lane = tl.arange(0, count)[None, :]
@@ -96,6 +102,18 @@ def _within(start, end, count: tl.constexpr, ragged: tl.constexpr = False):
     if ragged:
         inside &= lane >= tl.maximum(-start, 0).to(tl.int32)
     return inside
+
+
+@triton.jit
+def _load(pointer, offset, mask, span):
+    # A mask that can end anywhere costs the vector access, so ragged rows' inner tiles go without.
+    if span is None:
+        value = tl.load(pointer + offset, mask)
+    elif (span[0] >= 0) & (span[0] + mask.shape[1] <= span[1]):
+        value = tl.load(tl.multiple_of(pointer + offset, (16, 16)))
+    else:
+        value = tl.load(pointer + offset, _within(span[0], span[1], mask.shape[1], True))
+    return value
 
 
 @triton.jit
@@ -135,13 +153,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -428,7 +449,8 @@ def _quantized_matmul_forward(
         if TRANSPOSE:
             t26 = tl.where(holds & (depth_t < L), t20, 0.0)
         weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
-        y_so_far = _dot(x, tl.where(depth_t_inside, weight, 0.0), y_so_far, OPERAND, PRECISION)
+        t27 = tl.where(depth_t_inside, weight, 0.0)
+        y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
 
     tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
 
@@ -582,7 +604,8 @@ def _quantized_matmul_forward_pieces(
         if TRANSPOSE:
             t26 = tl.where(holds & (depth_t < L), t20, 0.0)
         weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
-        y_so_far = _dot(x, tl.where(depth_t_inside, weight, 0.0), y_so_far, OPERAND, PRECISION)
+        t27 = tl.where(depth_t_inside, weight, 0.0)
+        y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
 
     position_3 = ((piece * batch + matrix) * rows + row) * N + col
     tl.store(y_pieces_ptr + position_3, y_so_far, row_inside & col_inside)
@@ -754,7 +777,7 @@ def _quantized_matmul_vjp_1(
             t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
         weight = tl.where(holds_7 & holds, t17, 0.0) if TRANSPOSE else t26
         t27 = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION)
+        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
 
     tl.store(grad_x_ptr + (matrix * rows + row) * K + col, grad_x_so_far, row_inside & col_inside)
 
@@ -910,7 +933,7 @@ def _quantized_matmul_vjp_pieces_1(
             t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
         weight = tl.where(holds_7 & holds, t17, 0.0) if TRANSPOSE else t26
         t27 = tl.where(depth_t_inside, weight, 0.0)
-        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION)
+        grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
 
     position_3 = ((piece * batch + matrix) * rows + row) * K + col
     tl.store(grad_x_pieces_ptr + position_3, grad_x_so_far, row_inside & col_inside)
@@ -1295,7 +1318,149 @@ def _quantized_matmul_vjp_join_3(
 
 
 @triton.jit
-def _quantized_matmul_jvp(
+def _quantized_matmul_jvp_1(
+    tangent_y_sum_ptr,
+    tangent_y_sum_2_ptr,
+    rows,
+    N,
+    G,
+    group: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < N
+
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+    t2 = tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
+    tangent_y_sum = tl.sum(t2.to(tl.float32), 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
+    t3 = tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
+    tangent_y_sum_2 = tl.sum(t3.to(tl.float32), 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
+
+
+@triton.jit
+def _quantized_matmul_jvp_wide(
+    tangent_y_sum_ptr,
+    tangent_y_sum_2_ptr,
+    rows,
+    N,
+    G,
+    group: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
+    start = tl.zeros((), tl.int64)
+    while start < N:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+        lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
+        lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
+        start += COLS
+
+    tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
+    tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _quantized_matmul_jvp_pieces_1(
+    tangent_y_sum_pieces_ptr,
+    tangent_y_sum_pieces_2_ptr,
+    rows,
+    N,
+    pieces,
+    G,
+    width,
+    group: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+        if tangent_y_sum_pieces_2_ptr is not None:
+            lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
+        if tangent_y_sum_pieces_ptr is not None:
+            lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
+        start += COLS
+
+    if tangent_y_sum_pieces_ptr is not None:
+        tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+        tl.store(
+            tl.broadcast_to(tangent_y_sum_pieces_ptr + piece, (ROWS, 1)), tangent_y_sum, row_inside
+        )
+    if tangent_y_sum_pieces_2_ptr is not None:
+        tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+        tl.store(
+            tl.broadcast_to(tangent_y_sum_pieces_2_ptr + piece, (ROWS, 1)),
+            tangent_y_sum_2,
+            row_inside,
+        )
+
+
+@triton.jit
+def _quantized_matmul_jvp_join_1(
+    tangent_y_sum_pieces_ptr,
+    tangent_y_sum_pieces_2_ptr,
+    tangent_y_sum_ptr,
+    tangent_y_sum_2_ptr,
+    rows,
+    cols,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
+    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
+    start = _first_column(first_row, cols, RAGGED)
+    while start < cols:
+        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
+        col_inside = _within(start, cols, COLS, RAGGED)
+        tangent_y_sum_pieces_2 = _load(tangent_y_sum_pieces_2_ptr, col, col_inside, span)
+        tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, col, col_inside, span)
+        lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces_2, 0.0)
+        lane_tangent_y_sum_2 += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
+        start += COLS
+
+    tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
+    tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
+    tl.store(tl.broadcast_to(tangent_y_sum_2_ptr, (ROWS, 1)), tangent_y_sum_2, row_inside)
+
+
+@triton.jit
+def _quantized_matmul_jvp_2(
     x_ptr,
     q_ptr,
     scales_ptr,
@@ -1303,6 +1468,8 @@ def _quantized_matmul_jvp(
     tangent_x_ptr,
     tangent_scales_ptr,
     tangent_biases_ptr,
+    tangent_y_sum_ptr,
+    tangent_y_sum_2_ptr,
     tangent_y_ptr,
     x_strides,
     q_strides,
@@ -1341,12 +1508,19 @@ def _quantized_matmul_jvp(
     x_row = _offset(matrix, batch_axes, x_strides[0])
     position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
-        holds = col < R
+        holds = tl.cast(R, tl.int64) - 1 >= 0
+    if not TRANSPOSE:
+        tangent_y_sum = tl.load(tangent_y_sum_ptr)
+        tangent_y_sum_2 = tl.load(tangent_y_sum_2_ptr)
+        holds_2 = (tangent_y_sum > 0.0) & (tangent_y_sum_2 > 0.0)
+        holds_3 = tl.cast(L, tl.int64) - 1 >= 0
+    if TRANSPOSE:
+        holds_4 = col < R
     if not TRANSPOSE:
         convert_col = col.to(tl.uint32)
         t1 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
         in_range = (t1 >= 0) & (t1 < G)
-        holds_2 = col < L
+        holds_5 = col < L
     q_row = _offset(matrix, batch_axes, q_strides[0])
     t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     if tangent_scales_ptr is not None:
@@ -1358,16 +1532,16 @@ def _quantized_matmul_jvp(
         t3 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
         t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
         convert_t4 = t4.to(tl.int64)
-        holds_3 = convert_t4 >= 0
-        holds_4 = convert_t4 < W
-        in_range_2 = holds_3 & holds_4
+        holds_6 = convert_t4 >= 0
+        holds_7 = convert_t4 < W
+        in_range_2 = holds_6 & holds_7
         run_inside = run_col < N
         t5 = (convert_col * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
     if not TRANSPOSE and not CONDITION:
         t6 = (t4 + 1).to(tl.int64)
-        holds_5 = t6 >= 0
-        holds_6 = t6 < W
-        in_range_3 = holds_5 & holds_6
+        holds_8 = t6 >= 0
+        holds_9 = t6 < W
+        in_range_3 = holds_8 & holds_9
         t7 = 32 - t5
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
@@ -1386,70 +1560,77 @@ def _quantized_matmul_jvp(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
+        if TRANSPOSE:
+            t10 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+        if not TRANSPOSE:
+            holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
+        if TRANSPOSE:
+            in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
+        x = tl.load(x_ptr + x_offset, mask_2, other=0.0).to(tl.float32)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
-            convert_t11 = t11.to(tl.int64)
+            t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t12 = _shift_right(t11, tl.full((), 5, tl.uint32))
+            convert_t12 = t12.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t11 >= 0
-            holds_8 = convert_t11 < W
+            holds_11 = convert_t12 >= 0
+            holds_12 = convert_t12 < W
             run_inside_3 = run_depth_t < K
-            mask_2 = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_2)
+            mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
+            q_taken = tl.load(q_ptr + q_row + convert_t12 * q_strides[2] + q_offset, mask_3)
         if TRANSPOSE and not CONDITION:
-            t12 = (t11 + 1).to(tl.int64)
-            holds_9 = t12 >= 0
-            holds_10 = t12 < W
-            mask_3 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_3)
+            t13 = (t12 + 1).to(tl.int64)
+            holds_13 = t13 >= 0
+            holds_14 = t13 < W
+            mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
+            q_taken_2 = tl.load(q_ptr + q_row + t13 * q_strides[2] + q_offset, mask_4)
         if TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t13 = t13.to(tl.int64)
+            t14 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t14 = t14.to(tl.int64)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
+            tangent_scales_offset = tangent_scales_row + convert_t14 * tangent_scales_strides[2]
         if TRANSPOSE:
-            in_range_5 = (convert_t13 >= 0) & (convert_t13 < G)
+            in_range_6 = (convert_t14 >= 0) & (convert_t14 < G)
             run_inside_4 = run_depth_t_2 < K
-            mask_4 = in_range_5 & holds & col_inside & run_inside_4
+            mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_4).to(
+            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
                 tl.float32
             )
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_row + convert_t14 * tangent_biases_strides[2]
             tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_4).to(
+            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
                 tl.float32
             )
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_11 = depth_t < R
+            holds_15 = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_6 = holds_11 & holds_3 & holds_4 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_6)
+            in_range_7 = holds_15 & holds_6 & holds_7 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_7)
         if not TRANSPOSE and not CONDITION:
-            in_range_7 = holds_11 & holds_5 & holds_6 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_7)
+            in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
+            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
         if not TRANSPOSE:
-            in_range_8 = in_range_4 & holds_11 & run_inside_2 & depth_t_inside
+            in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
             tangent_scales_taken_2 = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_4, in_range_8
+                tangent_scales_ptr + tangent_scales_offset_4, in_range_9
             ).to(tl.float32)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_offset_3 = tangent_biases_row + depth_t * tangent_biases_strides[1]
             tangent_biases_offset_4 = tangent_biases_offset_3 + t8 * tangent_biases_strides[2]
             tangent_biases_taken_2 = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_4, in_range_8
+                tangent_biases_ptr + tangent_biases_offset_4, in_range_9
             ).to(tl.float32)
         if tangent_x_ptr is not None:
             tangent_x_offset = (
@@ -1457,83 +1638,87 @@ def _quantized_matmul_jvp(
             )
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask, other=0.0).to(tl.float32)
         if tangent_x_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_4).to(tl.float32)
-            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_4).to(tl.float32)
+            scales_offset = scales_row + convert_t14 * scales_strides[2] + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
+            biases_offset = biases_row + convert_t14 * biases_strides[2] + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
         if tangent_x_ptr is not None and not TRANSPOSE:
             scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_8).to(tl.float32)
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_9).to(tl.float32)
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_8).to(tl.float32)
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
         if TRANSPOSE:
-            holds_12 = depth_t < L
+            holds_16 = depth_t < L
             convert_depth_t = depth_t.to(tl.uint32)
-            t14 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t15 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t16 = _shift_right(t15, t14)
+            t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
+            t17 = _shift_right(t16, t15)
         if TRANSPOSE and not CONDITION:
-            t17 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
+            t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
         if TRANSPOSE:
-            t18 = t16 if CONDITION else t16 | _shift_left(t17, 32 - t14)
-            t19 = (t18 & t2.to(tl.uint32)).to(tl.float32)
+            t19 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
+            t20 = (t19 & t2.to(tl.uint32)).to(tl.float32)
         if not TRANSPOSE:
-            t20 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
+            t21 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
         if not TRANSPOSE and not CONDITION:
-            t21 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
+            t22 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
         if not TRANSPOSE:
-            t22 = ((t20 if CONDITION else t20 | t21) & t2.to(tl.uint32)).to(tl.float32)
+            t23 = ((t21 if CONDITION else t21 | t22) & t2.to(tl.uint32)).to(tl.float32)
         if TRANSPOSE:
-            t23 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
-            in_range_9 = (t23 >= 0) & (t23 < G) & holds & holds_12
+            t24 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
+            in_range_10 = (t24 >= 0) & (t24 < G) & holds_4 & holds_16
         if not TRANSPOSE:
-            in_range_10 = in_range & holds_11 & holds_2
+            in_range_11 = in_range & holds_15 & holds_5
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
         if TRANSPOSE:
-            t24 = t19 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
-            t25 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+            t25 = t20 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
+            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
         if not TRANSPOSE:
-            t26 = t22 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
-            t27 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
-            t28 = tl.where(in_range_10, tl.cast(t26, tl.float32) + t27, 0.0)
+            t27 = t23 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
+            t28 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
         if TRANSPOSE:
-            t29 = tl.where(in_range_9, tl.cast(t24, tl.float32) + t25, 0.0)
-        tangent_weight = t29 if TRANSPOSE else t28
-        t30 = tl.where(in_range_9 if TRANSPOSE else in_range_10, tangent_weight, 0.0)
-        t31 = tl.where(depth_t_inside, t30, 0.0)
-        tangent_y_product_so_far = _dot(x, t31, tangent_y_product_so_far, OPERAND, PRECISION)
+            t29 = tl.where(in_range_10, tl.cast(t25, tl.float32) + t26, 0.0)
+        if not TRANSPOSE:
+            t30 = tl.where(in_range_11, tl.cast(t27, tl.float32) + t28, 0.0)
+        tangent_weight = t29 if TRANSPOSE else t30
+        t31 = tl.where(in_range_10 if TRANSPOSE else in_range_11, tangent_weight, 0.0)
+        t32 = tl.where(depth_t_inside, t31, 0.0)
+        tangent_y_product_so_far = _dot(
+            x, t32, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
         if tangent_x_ptr is not None:
             if TRANSPOSE:
-                t32 = t19 * _repeated(tl.where(in_range_5, scales_taken, 0.0), RUN_2, 0)
-                t33 = t32 + _repeated(tl.where(in_range_5, biases_taken, 0.0), RUN_2, 0)
+                t33 = t20 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
+                t34 = t33 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
             if not TRANSPOSE:
-                t34 = t22 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t35 = t34 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
-                t36 = tl.where(holds_11 & holds_2, t35, 0.0)
-            weight = tl.where(holds & holds_12, t33, 0.0) if TRANSPOSE else t36
-            t37 = tl.where(depth_t_inside, weight, 0.0)
+                t35 = t23 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
+                t36 = t35 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+            if TRANSPOSE:
+                t37 = tl.where(holds_4 & holds_16, t34, 0.0)
+            weight = t37 if TRANSPOSE else tl.where(holds_15 & holds_5, t36, 0.0)
+            t38 = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tangent_x, t37, tangent_y_product_so_far_2, OPERAND, PRECISION
+                tangent_x, t38, tangent_y_product_so_far_2, OPERAND, PRECISION, bounded=False
             )
 
     if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
-        t38 = tangent_y_product_so_far
+        t39 = tangent_y_product_so_far
     else:
-        t38 = 0.0
-    t39 = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
-    tangent_y = tl.cast(t39, tl.float32) + t38
+        t39 = 0.0
+    t40 = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
+    tangent_y = tl.cast(t40, tl.float32) + t39
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _quantized_matmul_jvp_pieces(
+def _quantized_matmul_jvp_pieces_2(
     x_ptr,
     q_ptr,
     scales_ptr,
@@ -1541,6 +1726,8 @@ def _quantized_matmul_jvp_pieces(
     tangent_x_ptr,
     tangent_scales_ptr,
     tangent_biases_ptr,
+    tangent_y_sum_ptr,
+    tangent_y_sum_2_ptr,
     tangent_y_product_pieces_ptr,
     tangent_y_product_pieces_2_ptr,
     x_strides,
@@ -1559,7 +1746,7 @@ def _quantized_matmul_jvp_pieces(
     R,
     L,
     W,
-    width,
+    width_2,
     batch,
     group: tl.constexpr,
     bits: tl.constexpr,
@@ -1584,12 +1771,19 @@ def _quantized_matmul_jvp_pieces(
     x_row = _offset(matrix, batch_axes, x_strides[0])
     position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
-        holds = col < R
+        holds = tl.cast(R, tl.int64) - 1 >= 0
+    if not TRANSPOSE:
+        tangent_y_sum = tl.load(tangent_y_sum_ptr)
+        tangent_y_sum_2 = tl.load(tangent_y_sum_2_ptr)
+        holds_2 = (tangent_y_sum > 0.0) & (tangent_y_sum_2 > 0.0)
+        holds_3 = tl.cast(L, tl.int64) - 1 >= 0
+    if TRANSPOSE:
+        holds_4 = col < R
     if not TRANSPOSE:
         convert_col = col.to(tl.uint32)
         t1 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
         in_range = (t1 >= 0) & (t1 < G)
-        holds_2 = col < L
+        holds_5 = col < L
     q_row = _offset(matrix, batch_axes, q_strides[0])
     t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     if tangent_scales_ptr is not None:
@@ -1601,16 +1795,16 @@ def _quantized_matmul_jvp_pieces(
         t3 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
         t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
         convert_t4 = t4.to(tl.int64)
-        holds_3 = convert_t4 >= 0
-        holds_4 = convert_t4 < W
-        in_range_2 = holds_3 & holds_4
+        holds_6 = convert_t4 >= 0
+        holds_7 = convert_t4 < W
+        in_range_2 = holds_6 & holds_7
         run_inside = run_col < N
         t5 = (convert_col * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
     if not TRANSPOSE and not CONDITION:
         t6 = (t4 + 1).to(tl.int64)
-        holds_5 = t6 >= 0
-        holds_6 = t6 < W
-        in_range_3 = holds_5 & holds_6
+        holds_8 = t6 >= 0
+        holds_9 = t6 < W
+        in_range_3 = holds_8 & holds_9
         t7 = 32 - t5
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
@@ -1624,78 +1818,85 @@ def _quantized_matmul_jvp_pieces(
         biases_row = _offset(matrix, batch_axes, biases_strides[0])
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    position_2 = piece * width
-    t9 = tl.minimum(tl.minimum(K, position_2 + width), L if TRANSPOSE else K)
+    position_2 = piece * width_2
+    t9 = tl.minimum(tl.minimum(K, position_2 + width_2), L if TRANSPOSE else K)
     first = _rounded_down(tl.maximum(position_2, 0), DEPTH)
     for start in range(first, tl.minimum(t9, K if TRANSPOSE else R), DEPTH):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
+        if TRANSPOSE:
+            t10 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+        if not TRANSPOSE:
+            holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
+        if TRANSPOSE:
+            in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
+        x = tl.load(x_ptr + x_offset, mask_2, other=0.0).to(tl.float32)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
-            convert_t11 = t11.to(tl.int64)
+            t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t12 = _shift_right(t11, tl.full((), 5, tl.uint32))
+            convert_t12 = t12.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t11 >= 0
-            holds_8 = convert_t11 < W
+            holds_11 = convert_t12 >= 0
+            holds_12 = convert_t12 < W
             run_inside_3 = run_depth_t < K
-            mask_2 = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_2)
+            mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
+            q_taken = tl.load(q_ptr + q_row + convert_t12 * q_strides[2] + q_offset, mask_3)
         if TRANSPOSE and not CONDITION:
-            t12 = (t11 + 1).to(tl.int64)
-            holds_9 = t12 >= 0
-            holds_10 = t12 < W
-            mask_3 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_3)
+            t13 = (t12 + 1).to(tl.int64)
+            holds_13 = t13 >= 0
+            holds_14 = t13 < W
+            mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
+            q_taken_2 = tl.load(q_ptr + q_row + t13 * q_strides[2] + q_offset, mask_4)
         if TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t13 = t13.to(tl.int64)
+            t14 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t14 = t14.to(tl.int64)
         if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
+            tangent_scales_offset = tangent_scales_row + convert_t14 * tangent_scales_strides[2]
         if TRANSPOSE:
-            in_range_5 = (convert_t13 >= 0) & (convert_t13 < G)
+            in_range_6 = (convert_t14 >= 0) & (convert_t14 < G)
             run_inside_4 = run_depth_t_2 < K
-            mask_4 = in_range_5 & holds & col_inside & run_inside_4
+            mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
-            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_4).to(
+            tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
                 tl.float32
             )
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_row + convert_t14 * tangent_biases_strides[2]
             tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
-            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_4).to(
+            tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
                 tl.float32
             )
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
-            holds_11 = depth_t < R
+            holds_15 = depth_t < R
         depth_t_inside = depth_t < K
         if not TRANSPOSE:
-            in_range_6 = holds_11 & holds_3 & holds_4 & run_inside & depth_t_inside
-            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_6)
+            in_range_7 = holds_15 & holds_6 & holds_7 & run_inside & depth_t_inside
+            q_taken_3 = tl.load(q_ptr + q_offset_2 + convert_t4 * q_strides[2], in_range_7)
         if not TRANSPOSE and not CONDITION:
-            in_range_7 = holds_11 & holds_5 & holds_6 & run_inside & depth_t_inside
-            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_7)
+            in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
+            q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
         if not TRANSPOSE:
-            in_range_8 = in_range_4 & holds_11 & run_inside_2 & depth_t_inside
+            in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
             tangent_scales_taken_2 = tl.load(
-                tangent_scales_ptr + tangent_scales_offset_4, in_range_8
+                tangent_scales_ptr + tangent_scales_offset_4, in_range_9
             ).to(tl.float32)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_offset_3 = tangent_biases_row + depth_t * tangent_biases_strides[1]
             tangent_biases_offset_4 = tangent_biases_offset_3 + t8 * tangent_biases_strides[2]
             tangent_biases_taken_2 = tl.load(
-                tangent_biases_ptr + tangent_biases_offset_4, in_range_8
+                tangent_biases_ptr + tangent_biases_offset_4, in_range_9
             ).to(tl.float32)
         if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
             tangent_x_offset = (
@@ -1707,82 +1908,91 @@ def _quantized_matmul_jvp_pieces(
             else:
                 tangent_x = 0.0
         if tangent_y_product_pieces_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_4).to(tl.float32)
-            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_4).to(tl.float32)
+            scales_offset = scales_row + convert_t14 * scales_strides[2] + col * scales_strides[1]
+            scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
+            biases_offset = biases_row + convert_t14 * biases_strides[2] + col * biases_strides[1]
+            biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
         if tangent_y_product_pieces_ptr is not None and not TRANSPOSE:
             scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_8).to(tl.float32)
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, in_range_9).to(tl.float32)
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_8).to(tl.float32)
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
         if TRANSPOSE:
-            holds_12 = depth_t < L
+            holds_16 = depth_t < L
             convert_depth_t = depth_t.to(tl.uint32)
-            t14 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t15 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t16 = _shift_right(t15, t14)
+            t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
+            t17 = _shift_right(t16, t15)
         if TRANSPOSE and not CONDITION:
-            t17 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
+            t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
         if TRANSPOSE:
-            t18 = t16 if CONDITION else t16 | _shift_left(t17, 32 - t14)
-            t19 = (t18 & t2.to(tl.uint32)).to(tl.float32)
+            t19 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
+            t20 = (t19 & t2.to(tl.uint32)).to(tl.float32)
         if not TRANSPOSE:
-            t20 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
+            t21 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
         if not TRANSPOSE and not CONDITION:
-            t21 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
+            t22 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
         if not TRANSPOSE:
-            t22 = ((t20 if CONDITION else t20 | t21) & t2.to(tl.uint32)).to(tl.float32)
+            t23 = ((t21 if CONDITION else t21 | t22) & t2.to(tl.uint32)).to(tl.float32)
         if TRANSPOSE:
-            t23 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
-            in_range_9 = (t23 >= 0) & (t23 < G) & holds & holds_12
+            t24 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
+            in_range_10 = (t24 >= 0) & (t24 < G) & holds_4 & holds_16
         if not TRANSPOSE:
-            in_range_10 = in_range & holds_11 & holds_2
+            in_range_11 = in_range & holds_15 & holds_5
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
         if TRANSPOSE:
-            t24 = t19 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
-            t25 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+            t25 = t20 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
+            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
         if not TRANSPOSE:
-            t26 = t22 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
-            t27 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
-            t28 = tl.where(in_range_10, tl.cast(t26, tl.float32) + t27, 0.0)
+            t27 = t23 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
+            t28 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
         if TRANSPOSE:
-            t29 = tl.where(in_range_9, tl.cast(t24, tl.float32) + t25, 0.0)
-        tangent_weight = t29 if TRANSPOSE else t28
-        t30 = tl.where(in_range_9 if TRANSPOSE else in_range_10, tangent_weight, 0.0)
-        t31 = tl.where(depth_t_inside, t30, 0.0)
-        tangent_y_product_so_far = _dot(x, t31, tangent_y_product_so_far, OPERAND, PRECISION)
+            t29 = tl.where(in_range_10, tl.cast(t25, tl.float32) + t26, 0.0)
+        if not TRANSPOSE:
+            t30 = tl.where(in_range_11, tl.cast(t27, tl.float32) + t28, 0.0)
+        tangent_weight = t29 if TRANSPOSE else t30
+        t31 = tl.where(in_range_10 if TRANSPOSE else in_range_11, tangent_weight, 0.0)
+        t32 = tl.where(depth_t_inside, t31, 0.0)
+        tangent_y_product_so_far = _dot(
+            x, t32, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+        )
         if tangent_y_product_pieces_ptr is not None:
             if TRANSPOSE:
-                t32 = t19 * _repeated(tl.where(in_range_5, scales_taken, 0.0), RUN_2, 0)
-                t33 = t32 + _repeated(tl.where(in_range_5, biases_taken, 0.0), RUN_2, 0)
+                t33 = t20 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
+                t34 = t33 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
             if not TRANSPOSE:
-                t34 = t22 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t35 = t34 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
-                t36 = tl.where(holds_11 & holds_2, t35, 0.0)
-            weight = tl.where(holds & holds_12, t33, 0.0) if TRANSPOSE else t36
-            t37 = tl.where(depth_inside, tangent_x, 0.0)
-            t38 = tl.where(depth_t_inside, weight, 0.0)
+                t35 = t23 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
+                t36 = t35 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+            if TRANSPOSE:
+                t37 = tl.where(holds_4 & holds_16, t34, 0.0)
+            weight = t37 if TRANSPOSE else tl.where(holds_15 & holds_5, t36, 0.0)
+            t38 = tl.where(depth_inside, tangent_x, 0.0)
+            t39 = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tl.cast(t37, tl.float32), t38, tangent_y_product_so_far_2, OPERAND, PRECISION
+                tl.cast(t38, tl.float32),
+                t39,
+                tangent_y_product_so_far_2,
+                OPERAND,
+                PRECISION,
+                bounded=False,
             )
 
     position_3 = ((piece * batch + matrix) * rows + row) * N + col
-    mask_5 = row_inside & col_inside
+    mask_6 = row_inside & col_inside
     if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + position_3, tangent_y_product_so_far_2, mask_5)
-    tl.store(tangent_y_product_pieces_2_ptr + position_3, tangent_y_product_so_far, mask_5)
+        tl.store(tangent_y_product_pieces_ptr + position_3, tangent_y_product_so_far_2, mask_6)
+    tl.store(tangent_y_product_pieces_2_ptr + position_3, tangent_y_product_so_far, mask_6)
 
 
 @triton.jit
-def _quantized_matmul_jvp_join(
+def _quantized_matmul_jvp_join_2(
     tangent_y_product_pieces_ptr,
     tangent_y_product_pieces_2_ptr,
     tangent_y_ptr,
@@ -1914,6 +2124,7 @@ def _forward(call, save, x, q, scales, biases):
             CONDITION=32 % bits == 0,
             RUN=math.gcd(_run_length(bits, 32), 8),
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1949,6 +2160,7 @@ def _forward(call, save, x, q, scales, biases):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1991,11 +2203,19 @@ def _forward(call, save, x, q, scales, biases):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
         call.launch(
-            _quantized_matmul_forward_join, grid, y_pieces, y, batch * M * N, pieces, **tiling
+            _quantized_matmul_forward_join,
+            grid,
+            y_pieces,
+            y,
+            batch * M * N,
+            pieces,
+            enable_fp_fusion=True,
+            **tiling,
         )
     return (y,)
 
@@ -2082,6 +2302,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_x is not None:
@@ -2120,6 +2341,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -2130,6 +2352,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             grad_x,
             batch * M * K,
             pieces,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33):
@@ -2149,6 +2372,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             M,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2173,6 +2397,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2183,6 +2408,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             grad_weight,
             batch * K * N,
             pieces_2,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (C >= 1024 and batch * R * G <= 16384) and (
@@ -2210,6 +2436,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             bits,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2241,6 +2468,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             bits,
             TRANSPOSE=transpose,
             CONDITION=32 % bits == 0,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * R * G, pieces_3)
@@ -2253,6 +2481,7 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             grad_biases,
             batch * R * G,
             pieces_3,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2278,36 +2507,108 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             "tangent_biases": tangent_biases,
         }
     )
+    N = call.size["N"]
+    width = (N // 1048576 + 1) * 1024
+    pieces = (N + width - 1) // width
     K = call.size["K"]
     batch = call.size["..."]
     M = call.size["M"]
-    N = call.size["N"]
-    width = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
-    pieces = (K + (width - 1)) // width
+    width_2 = (K * (batch * ((M + 127) // 128) * ((N + 127) // 128)) // 131072 + 1) * 512
+    pieces_2 = (K + (width_2 - 1)) // width_2
+    transpose = call.params["transpose"]
+    tangent_y_sum = call.scratch(1) if not transpose else None
+    tangent_y_sum_2 = call.scratch(1) if not transpose else None
+    tangent_y_sum_pieces = (
+        call.scratch(pieces) if N >= 65536 and tangent_y_sum is not None else None
+    )
+    tangent_y_sum_pieces_2 = (
+        call.scratch(pieces) if N >= 65536 and tangent_y_sum_2 is not None else None
+    )
     tangent_y_product_pieces = (
-        call.scratch(pieces * batch * M * N)
+        call.scratch(pieces_2 * batch * M * N)
         if K >= 4096
         and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         and tangent_x is not None
         else None
     )
     tangent_y_product_pieces_2 = (
-        call.scratch(pieces * batch * M * N)
+        call.scratch(pieces_2 * batch * M * N)
         if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
     G = call.size["G"]
+    group = call.params["group"]
     R = call.size["R"]
     L = call.size["L"]
     W = call.size["W"]
-    group = call.params["group"]
     bits = call.params["bits"]
-    transpose = call.params["transpose"]
+    if N <= 8192 and not transpose:
+        grid, tiling = _row_tiling(1, N)
+        call.launch(
+            _quantized_matmul_jvp_1,
+            grid,
+            tangent_y_sum,
+            tangent_y_sum_2,
+            1,
+            N,
+            G,
+            group,
+            enable_fp_fusion=True,
+            **tiling,
+        )
+    if N > 8192 and N < 65536 and not transpose:
+        precise = True
+        grid, tiling = _loop_tiling(1, N, accumulators=2, items=16 if precise else 32)
+        call.launch(
+            _quantized_matmul_jvp_wide,
+            grid,
+            tangent_y_sum,
+            tangent_y_sum_2,
+            1,
+            N,
+            G,
+            group,
+            enable_fp_fusion=True,
+            **tiling,
+        )
+    if N >= 65536 and (tangent_y_sum is not None or tangent_y_sum_2 is not None):
+        grid, tiling = _pieces_tiling(1, pieces, width)
+        call.launch(
+            _quantized_matmul_jvp_pieces_1,
+            grid,
+            tangent_y_sum_pieces,
+            tangent_y_sum_pieces_2,
+            1,
+            N,
+            pieces,
+            G,
+            width,
+            group,
+            enable_fp_fusion=True,
+            **tiling,
+        )
+    if N >= 65536 and not transpose:
+        ragged = call.is_ragged(1, pieces, tangent_y_sum_pieces_2, tangent_y_sum_pieces)
+        precise = True
+        grid, tiling = _loop_tiling(1, pieces, accumulators=2, items=16 if precise else 32)
+        call.launch(
+            _quantized_matmul_jvp_join_1,
+            grid,
+            tangent_y_sum_pieces,
+            tangent_y_sum_pieces_2,
+            tangent_y_sum,
+            tangent_y_sum_2,
+            1,
+            pieces,
+            RAGGED=ragged,
+            enable_fp_fusion=True,
+            **tiling,
+        )
     if not (K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33):
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0))
         call.launch(
-            _quantized_matmul_jvp,
+            _quantized_matmul_jvp_2,
             grid,
             x,
             q,
@@ -2316,6 +2617,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             tangent_x,
             tangent_scales,
             tangent_biases,
+            tangent_y_sum,
+            tangent_y_sum_2,
             tangent_y,
             call.stride["x"],
             call.stride["q"],
@@ -2340,15 +2643,16 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
         operand = call.operand_dtype("T")
         grid, tiling = _product_tiling(
-            batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces
+            batch, M, N, operand, held=(2, 0), loads=(2, 12, 0, 0), pieces=pieces_2
         )
         call.launch(
-            _quantized_matmul_jvp_pieces,
+            _quantized_matmul_jvp_pieces_2,
             grid,
             x,
             q,
@@ -2357,6 +2661,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             tangent_x,
             tangent_scales,
             tangent_biases,
+            tangent_y_sum,
+            tangent_y_sum_2,
             tangent_y_product_pieces,
             tangent_y_product_pieces_2,
             call.stride["x"],
@@ -2369,13 +2675,13 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             call.merged["..."],
             M,
             N,
-            pieces,
+            pieces_2,
             K,
             G,
             R,
             L,
             W,
-            width,
+            width_2,
             batch,
             group,
             bits,
@@ -2385,20 +2691,22 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             RUN_2=math.gcd(_run_length(1, 1 << max(5 + (group >> 6), 0)), 8),
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
-        grid, tiling = _tall_tiling(batch * M * N, pieces)
+        grid, tiling = _tall_tiling(batch * M * N, pieces_2)
         call.launch(
-            _quantized_matmul_jvp_join,
+            _quantized_matmul_jvp_join_2,
             grid,
             tangent_y_product_pieces,
             tangent_y_product_pieces_2,
             tangent_y,
             batch * M * N,
-            pieces,
+            pieces_2,
             HAS_TANGENT_X=tangent_x is not None,
             HAS_TANGENT_SCALES=tangent_scales is not None,
             HAS_TANGENT_BIASES=tangent_biases is not None,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2477,8 +2785,31 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
+
+
+def _items(cols, items, programs=None):
+    # Where a row ends within a vector, each element takes a register and a predicate of its own.
+    if cols % 16 == 0:
+        return items
+    return min(items, 16 if programs is None else 8)
+
+
+@functools.lru_cache(maxsize=256)
+def _row_tiling(rows, cols, programs=None, items=16):
+    # Narrow rows share a program, so that every thread still has whole vectors to load.
+    size = 256 * _items(cols, items) if programs is not None and cols > 2048 else 2048
+    items = _items(cols, items, programs)
+    return _tiling(rows, max(size // _cover(cols), 1), _cover(cols), 1, programs, items)
+
+
+@functools.lru_cache(maxsize=256)
+def _loop_tiling(rows, cols, accumulators, items=16, tall=False):
+    if tall:
+        return _tall_tiling(rows, cols)
+    # Each accumulator takes a register per element, so with many a thread gets fewer elements.
+    items = _items(cols, items) // (1 if accumulators < 3 else 2)
+    return _tiling(rows, 1, 4096 if items > 8 else 2048, 1, None, items)
 
 
 def _vector_tiling(rows):
@@ -2546,7 +2877,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]
@@ -2963,6 +3294,15 @@ class _Call(_Dims):
         is_narrow = len(found) == 1 and self.narrow.issuperset(variables)
         is_single = self.dtype["real"] == torch.float32
         return _tl_dtype(found.pop() if is_narrow and is_single else self.dtype["real"])
+
+    def is_ragged(self, rows, cols, *tensors):
+        """Whether long rows lie end to end in memory, and so start anywhere within a vector."""
+        if cols % 16 == 0 or cols < 4096 or self.is_permuted or self.is_crossed:
+            return False
+        present = [tensor for tensor in tensors if tensor is not None]
+        moving = (tensor for tensor in present if any(tensor.stride()))
+        is_packed = all(t.is_contiguous() and t.numel() == rows * cols for t in moving)
+        return is_packed and all(tensor.data_ptr() % 16 == 0 for tensor in present)
 
     def do(self, function, *arguments):
         """All that a launcher does to tensors goes through here or `launch`, to be replayed."""

@@ -232,6 +232,7 @@ def _forward(call, save, x):
             call.merged["N"],
             batch,
             N,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -252,6 +253,7 @@ def _forward(call, save, x):
             call.merged["N"],
             batch,
             N,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -268,6 +270,7 @@ def _forward(call, save, x):
             N,
             pieces,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_sum_pieces)
@@ -285,6 +288,7 @@ def _forward(call, save, x):
             batch,
             pieces,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -350,8 +354,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -1839,6 +1839,7 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1860,6 +1861,7 @@ def _forward_int(call, save, x):
             batch,
             N,
             T=call.tl_dtype["T"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1876,6 +1878,7 @@ def _forward_int(call, save, x):
             N,
             pieces,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -1894,6 +1897,7 @@ def _forward_int(call, save, x):
             pieces,
             T=call.tl_dtype["T"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1929,6 +1933,7 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -1950,6 +1955,7 @@ def _forward(call, save, x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -1967,6 +1973,7 @@ def _forward(call, save, x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces, y_pieces)
@@ -1985,6 +1992,7 @@ def _forward(call, save, x):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2043,6 +2051,7 @@ def _vjp(call, wanted, x, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2061,6 +2070,7 @@ def _vjp(call, wanted, x, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2079,6 +2089,7 @@ def _vjp(call, wanted, x, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (
@@ -2100,6 +2111,7 @@ def _vjp(call, wanted, x, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2118,6 +2130,7 @@ def _vjp(call, wanted, x, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
@@ -2140,6 +2153,7 @@ def _vjp(call, wanted, x, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -2207,6 +2221,7 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2225,6 +2240,7 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -2243,6 +2259,7 @@ def _jvp(call, x, tangent_x):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (
@@ -2260,6 +2277,7 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2278,6 +2296,7 @@ def _jvp(call, x, tangent_x):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
@@ -2296,6 +2315,7 @@ def _jvp(call, x, tangent_x):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N <= 8192 and not call.is_crossed:
@@ -2315,6 +2335,7 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -2338,6 +2359,7 @@ def _jvp(call, x, tangent_x):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -2357,6 +2379,7 @@ def _jvp(call, x, tangent_x):
             pieces_3,
             width_3,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, pieces_3, tangent_y_pieces)
@@ -2375,6 +2398,7 @@ def _jvp(call, x, tangent_x):
             pieces_3,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2402,6 +2426,7 @@ def _forward_complex(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=False,
         **tiling,
     )
     return y, y_real_scan, y_imag_scan
@@ -2457,6 +2482,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             1,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if N >= 65536:
@@ -2472,6 +2498,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(1, pieces, width)
@@ -2488,6 +2515,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if not (
@@ -2512,6 +2540,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127):
@@ -2535,6 +2564,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces_2, width_2, tall=call.is_crossed)
@@ -2562,6 +2592,7 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             pieces_2,
             width_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return (grad_x,)
@@ -2589,6 +2620,7 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=False,
         **tiling,
     )
     return (tangent_y,)
@@ -2688,8 +2720,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -373,6 +373,7 @@ def _forward_bool(call, save, x):
         1,
         B,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -396,6 +397,7 @@ def _forward_int(call, save, x):
         1,
         B,
         A,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -421,6 +423,7 @@ def _forward(call, save, x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -450,6 +453,7 @@ def _vjp(call, wanted, grad_y):
         A,
         B,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -477,6 +481,7 @@ def _jvp(call, x, tangent_x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -501,6 +506,7 @@ def _forward_complex(call, save, x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -529,6 +535,7 @@ def _vjp_complex(call, wanted, grad_y):
         A,
         B,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -555,6 +562,7 @@ def _jvp_complex(call, x, tangent_x):
         B,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -662,8 +670,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -1181,6 +1181,7 @@ def _forward(call, save, h, x, w, scale, w2):
             eps2,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1210,6 +1211,7 @@ def _forward(call, save, h, x, w, scale, w2):
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return s, y, mean_square, mean_square_2
@@ -1308,6 +1310,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             strips,
             tiles,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1342,6 +1345,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1381,6 +1385,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1415,6 +1420,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1454,6 +1460,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             strips,
             tiles,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_w is not None or grad_scale is not None or grad_w2 is not None:
@@ -1473,6 +1480,7 @@ def _vjp(call, wanted, h, x, w, scale, w2, mean_square, s, mean_square_2, grad_s
             N,
             tiles,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (call.unstretch("h", grad_h), call.unstretch("x", grad_x), grad_w, grad_scale, grad_w2)
@@ -1544,6 +1552,7 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             eps2,
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1580,6 +1589,7 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return tangent_s, tangent_y
@@ -1665,8 +1675,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

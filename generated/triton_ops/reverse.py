@@ -364,6 +364,7 @@ def _forward_bool(call, save, x):
         call.merged["N"],
         batch,
         N,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -386,6 +387,7 @@ def _forward_int(call, save, x):
         call.merged["N"],
         batch,
         N,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -410,6 +412,7 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -438,6 +441,7 @@ def _vjp(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -464,6 +468,7 @@ def _jvp(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -487,6 +492,7 @@ def _forward_complex(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -514,6 +520,7 @@ def _vjp_complex(call, wanted, grad_y):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -539,6 +546,7 @@ def _jvp_complex(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -643,8 +651,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

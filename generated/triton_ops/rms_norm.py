@@ -841,6 +841,7 @@ def _forward(call, save, x, weight):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -862,6 +863,7 @@ def _forward(call, save, x, weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -878,6 +880,7 @@ def _forward(call, save, x, weight):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -898,6 +901,7 @@ def _forward(call, save, x, weight):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return y, mean_square
@@ -943,6 +947,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127) and grad_x is not None:
@@ -964,6 +969,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and grad_rstd is not None:
@@ -984,6 +990,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127 and N > 8192 and grad_x is not None:
@@ -999,6 +1006,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192:
@@ -1022,6 +1030,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_weight is not None:
@@ -1034,6 +1043,7 @@ def _vjp(call, wanted, x, weight, mean_square, grad_y):
             N,
             strips,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_weight
@@ -1077,6 +1087,7 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             N,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if N > 8192 and not (N >= 65536 and batch <= 127):
@@ -1100,6 +1111,7 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             eps,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 65536 and batch <= 127:
@@ -1119,6 +1131,7 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width)
@@ -1143,6 +1156,7 @@ def _jvp(call, x, weight, tangent_x, tangent_weight):
             width,
             eps,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -1213,8 +1227,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -5,21 +5,27 @@
 keeps
 its true entries. With `causal`, query i sees the keys up to i + K - Q, and a `window` above 0
 keeps that many of the last of them. A head's sink adds exp(sink) to the denominator.
-A query that sees no key gives zeros.
+A query that sees no key gives zeros, and a key that no query sees may hold anything.
 
 Formula:
     product = sum(q * k, D) * scale
     masked = product + mask if is_float(mask) else where(mask, product, -inf)
     allowed = masked if given(mask) else product
-    past = where(index(K) <= index(Q) + (K - Q), allowed, -inf) if causal else allowed
-    score = where(index(K) > index(Q) + (K - Q - window), past, -inf) if window > 0 else past
+    position = index(Q) + (K - Q)
+    past = where(index(K) <= position, allowed, -inf) if causal else allowed
+    reach = minimum(window, K)
+    score = where(index(K) > position - reach, past, -inf) if window > 0 else past
     peak = stop_gradient(max(score, K))
     top = maximum(peak, stop_gradient(sinks)) if given(sinks) else peak
     shift = where(top == -inf, 0, top)
     weight = exp(score - shift)
     mass = sum(weight, K)
     total = mass + exp(sinks - shift) if given(sinks) else mass
-    out = sum(weight * v, K) / where(total == 0, 1, total)
+    # A key that no query sees has weight 0, but 0 times NaN is NaN.
+    is_allowed = True if is_float(mask) or not given(mask) else any(mask, G, Q)
+    is_in_reach = index(K) > K - Q - reach if window > 0 else True
+    value = where(is_allowed & is_in_reach, v, 0)
+    out = sum(weight * value, K) / where(total == 0, 1, total)
 
 Arguments:
     q: T[B, H*G, Q, D]
@@ -127,13 +133,16 @@ _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
         return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
 
 
 @triton.jit
@@ -141,13 +150,143 @@ def _max_of_floats(a, b):
     return tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
 
 
+@triton.jit
+def _scaled_dot_product_attention_bool_forward_1(
+    mask_ptr,
+    is_allowed_sum_ptr,
+    is_allowed_sum_2_ptr,
+    mask_strides,
+    rows,
+    cols,
+    K,
+    H,
+    Q,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    if mask_ptr is not None:
+        t1 = row // K
+        b = t1 // H
+        h = t1 % H
+        k = row % K
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            q = col % Q
+            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    if is_allowed_sum_ptr is not None:
+        tl.store(is_allowed_sum_ptr + row, is_allowed_sum, row_inside)
+    if is_allowed_sum_2_ptr is not None:
+        tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _scaled_dot_product_attention_bool_forward_pieces(
+    mask_ptr,
+    is_allowed_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    cols,
+    pieces,
+    K,
+    H,
+    Q,
+    width,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    if mask_ptr is not None:
+        t1 = row // K
+        b = t1 // H
+        h = t1 % H
+        k = row % K
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, cols)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            q = col % Q
+            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_forward_join(
+    is_allowed_sum_pieces_ptr,
+    is_allowed_sum_ptr,
+    is_allowed_sum_2_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        mask = row_inside & col_inside
+        is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
+        lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
+        start += COLS
+
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    if is_allowed_sum_ptr is not None:
+        tl.store(is_allowed_sum_ptr + row, is_allowed_sum, row_inside)
+    if is_allowed_sum_2_ptr is not None:
+        tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+
+
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_forward(
+def _scaled_dot_product_attention_bool_forward_2(
     q_ptr,
     k_ptr,
     v_ptr,
     mask_ptr,
     sinks_ptr,
+    is_allowed_sum_2_ptr,
     out_ptr,
     mass_ptr,
     peak_ptr,
@@ -186,28 +325,37 @@ def _scaled_dot_product_attention_bool_forward(
     col_inside = col < E
 
     t1 = tl.cast(K, tl.int64) - rows
+    position = row + t1
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        t2 = position - reach
     t3 = matrix // G
     b = t3 // H
     h = t3 % H
     g = matrix % G
+    if USE_WINDOW:
+        t4 = t1 - reach
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         depth_t_inside = depth_t < K
-        v_offset_2 = v_offset + col * v_strides[3]
-        mask = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset_2, mask, other=0.0).to(COMPUTE)
+        if mask_ptr is not None:
+            position_2 = (b * H + h) * K + depth_t
+            is_allowed_sum = tl.load(is_allowed_sum_2_ptr + position_2, depth_t_inside)
+        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        mask = col_inside & depth_t_inside & is_allowed & is_in_reach
+        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
@@ -226,48 +374,48 @@ def _scaled_dot_product_attention_bool_forward(
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            holds = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset_2, holds, other=0.0).to(COMPUTE)
+            holds_2 = depth_inside & feature_t_inside
+            k = tl.load(k_ptr + k_offset_2, holds_2, other=0.0).to(COMPUTE)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask_2, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(depth <= row + t1, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > row + t2, past, float("-inf")) if USE_WINDOW else past
-        t4 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t4, 1, _max_of_floats, keep_dims=True)
+        past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(depth > t2, past, float("-inf")) if USE_WINDOW else past
+        t6 = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t5 = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(t5, 1, keep_dims=True)
+        t7 = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(t7, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
-        out_product_so_far = _dot(t5, v, out_product_so_far * decay, OPERAND, PRECISION)
+        out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
         peak_so_far = new_peak
 
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t6 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t6 if sinks_ptr is not None else peak_so_far
+        t8 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t8 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
-    position = matrix * rows + row
+    position_3 = matrix * rows + row
     mask_4 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
-    position_2 = position * E + col
+    position_4 = position_3 * E + col
     mask_5 = row_inside & col_inside
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_2, out, mask_5)
+    tl.store(out_ptr + position_4, out, mask_5)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position, mass, mask_4)
+        tl.store(mass_ptr + position_3, mass, mask_4)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position, peak_so_far, mask_4)
+        tl.store(peak_ptr + position_3, peak_so_far, mask_4)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_2, out_product, mask_5)
+        tl.store(out_product_ptr + position_4, out_product, mask_5)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -415,7 +563,7 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
 
 
 @triton.jit(do_not_specialize=["pieces"])
-def _scaled_dot_product_attention_bool_vjp_pieces(
+def _scaled_dot_product_attention_bool_vjp_pieces_1(
     sinks_ptr,
     grad_out_ptr,
     mass_ptr,
@@ -480,7 +628,7 @@ def _scaled_dot_product_attention_bool_vjp_pieces(
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_vjp_join(
+def _scaled_dot_product_attention_bool_vjp_join_1(
     grad_total_sum_pieces_ptr,
     grad_total_sum_ptr,
     grad_total_sum_2_ptr,
@@ -513,7 +661,7 @@ def _scaled_dot_product_attention_bool_vjp_join(
 
 
 @triton.jit(do_not_specialize=["strips"])
-def _scaled_dot_product_attention_bool_vjp_wide(
+def _scaled_dot_product_attention_bool_vjp_wide_1(
     sinks_ptr,
     mass_ptr,
     peak_ptr,
@@ -576,8 +724,319 @@ def _scaled_dot_product_attention_bool_vjp_wide(
     )
 
 
-@triton.jit(do_not_specialize=["window"])
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_finish(
+    grad_sinks_sum_partial_ptr,
+    grad_sinks_ptr,
+    rows,
+    cols,
+    tiles,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        strips_2 = col // tiles
+        tiles_2 = col % tiles
+        position = (strips_2 * rows + row) * tiles + tiles_2
+        mask = row_inside & col_inside
+        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
+        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
+        start += COLS
+
+    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
+    grad_sinks = -grad_sinks_sum
+    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
+
+
+@triton.jit
 def _scaled_dot_product_attention_bool_vjp_2(
+    mask_ptr,
+    grad_k_sum_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < K
+    t1 = row // Q
+    t2 = t1 // G
+    b = t2 // H
+    h = t2 % H
+    g = t1 % G
+    q = row % Q
+    mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+    mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+    if mask_ptr is not None:
+        mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+    else:
+        mask = tl.full((), False, tl.int1)
+
+    t3 = tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+    grad_k_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_wide_2(
+    mask_ptr,
+    grad_k_sum_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    t1 = row // Q
+    t2 = t1 // G
+    b = t2 // H
+    h = t2 % H
+    g = t1 % G
+    q = row % Q
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = _first_column(first_row, K, RAGGED)
+    while start < K:
+        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
+        col_inside = _within(start, K, COLS, RAGGED)
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+        mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+        if mask_ptr is not None:
+            mask = _load(mask_ptr, mask_offset_2, row_inside & col_inside, span)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _scaled_dot_product_attention_bool_vjp_pieces_2(
+    mask_ptr,
+    grad_k_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    K,
+    pieces,
+    Q,
+    G,
+    H,
+    width_2,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    if mask_ptr is not None:
+        t1 = row // Q
+        t2 = t1 // G
+        b = t2 // H
+        h = t2 % H
+        g = t1 % G
+        q = row % Q
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, K)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_join_2(
+    grad_k_sum_pieces_ptr,
+    grad_k_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = _first_column(first_row, cols, RAGGED)
+    while start < cols:
+        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
+        col_inside = _within(start, cols, COLS, RAGGED)
+        mask = row_inside & col_inside
+        grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, mask, span)
+        lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
+        start += COLS
+
+    grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
+    tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_3(
+    mask_ptr,
+    grad_q_sum_ptr,
+    mask_strides,
+    rows,
+    cols,
+    K,
+    H,
+    Q,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    t1 = row // K
+    b = t1 // H
+    h = t1 % H
+    k = row % K
+    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        g = col // Q
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+        q = col % Q
+        mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
+    tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _scaled_dot_product_attention_bool_vjp_pieces_3(
+    mask_ptr,
+    grad_q_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    cols,
+    pieces,
+    K,
+    H,
+    Q,
+    width_3,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    if mask_ptr is not None:
+        t1 = row // K
+        b = t1 // H
+        h = t1 % H
+        k = row % K
+    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_3
+    piece_end = tl.minimum(piece_start + width_3, cols)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            q = col % Q
+            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
+    tl.store(grad_q_sum_pieces_ptr + row * pieces + piece, grad_q_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_vjp_join_3(
+    grad_q_sum_pieces_ptr,
+    grad_q_sum_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        mask = row_inside & col_inside
+        grad_q_sum_pieces = tl.load(grad_q_sum_pieces_ptr + row * cols + col, mask)
+        lane_grad_q_sum += tl.where(col_inside, grad_q_sum_pieces, 0.0)
+        start += COLS
+
+    grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
+    tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_vjp_4(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -586,7 +1045,9 @@ def _scaled_dot_product_attention_bool_vjp_2(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
+    is_allowed_sum_ptr,
     grad_total_sum_ptr,
+    grad_q_sum_ptr,
     grad_q_ptr,
     q_strides,
     k_strides,
@@ -623,31 +1084,37 @@ def _scaled_dot_product_attention_bool_vjp_2(
     col_inside = col < D
 
     t1 = tl.cast(K, tl.int64) - rows
-    t2 = t1 - window
+    reach = tl.minimum(tl.cast(window, tl.int64), K)
+    position = row + t1
+    t2 = position - reach
     t3 = matrix // G
     b = t3 // H
     h = t3 % H
     g = matrix % G
-    position = matrix * rows + row
-    peak = tl.load(peak_ptr + position, row_inside)
+    position_2 = matrix * rows + row
+    peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
         t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     top = t4 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + position, row_inside)
+    mass = tl.load(mass_ptr + position_2, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
     t5 = tl.where(total != 0.0, grad_total, 0.0)
+    if USE_WINDOW:
+        t6 = t1 - reach
     holds = tl.cast(E, tl.int64) > 0
-    t6 = tl.where(total == 0.0, 1.0, total)
+    t7 = tl.where(total == 0.0, 1.0, total)
+    if USE_WINDOW:
+        holds_2 = (reach > -2147483647) & (reach < 2147483647)
+        holds_3 = ~holds_2
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    t8 = tl.where(holds_2, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t8, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
@@ -662,13 +1129,24 @@ def _scaled_dot_product_attention_bool_vjp_2(
             mask = tl.full((), False, tl.int1)
         k_offset = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
+        if USE_WINDOW:
+            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
+        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            position_3 = (b * H + h) * K
+            grad_q_sum = tl.load(grad_q_sum_ptr + position_3 + depth_t, depth_t_inside)
+        holds_6 = grad_q_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
-        mask_2 = col_inside & depth_t_inside
+        mask_2 = col_inside & depth_t_inside & holds_5 & holds_6
         k = tl.load(k_ptr + k_offset_2, mask_2, other=0.0).to(COMPUTE)
-        holds_2 = depth > row + t2
-        holds_3 = depth <= row + t1
-        holds_4 = tl.cast(not USE_WINDOW, tl.int1) | holds_2
-        holds_5 = holds_4 & (tl.cast(not CAUSAL, tl.int1) | holds_3)
+        if mask_ptr is not None:
+            is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3 + depth, depth_inside)
+        holds_7 = depth > t2
+        holds_8 = depth <= position
+        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
+        holds_10 = holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8)
+        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+        is_in_reach = depth > t6 if USE_WINDOW else tl.full((), True, tl.int1)
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
@@ -684,10 +1162,11 @@ def _scaled_dot_product_attention_bool_vjp_2(
             v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
             v_offset_2 = v_offset + feature_t * v_strides[3]
-            holds_6 = depth_inside & feature_t_inside
-            v = tl.load(v_ptr + v_offset_2, holds_6, other=0.0).to(COMPUTE)
+            holds_11 = depth_inside & feature_t_inside
+            v = tl.load(v_ptr + v_offset_2, holds_11, other=0.0).to(COMPUTE)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        grad_weight = t5 + tl.where(holds, grad_weight_product / t6, 0.0)
+        t9 = tl.where(holds, grad_weight_product / t7, 0.0)
+        grad_weight = t5 + tl.where(is_allowed & is_in_reach, t9, 0.0)
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
@@ -699,30 +1178,32 @@ def _scaled_dot_product_attention_bool_vjp_2(
             q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            holds_7 = depth_inside & feature_t_inside_2
-            k_2 = tl.load(k_ptr + k_offset_3, holds_7, other=0.0).to(COMPUTE)
+            holds_12 = depth_inside & feature_t_inside_2
+            k_2 = tl.load(k_ptr + k_offset_3, holds_12, other=0.0).to(COMPUTE)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_3, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_8, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_7, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_allowed = tl.where(holds_3, grad_past, 0.0) if CAUSAL else grad_past
+        grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_allowed = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_8 = holds_5 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t7 = tl.where(depth_inside, tl.where(holds_8, grad_product, 0.0), 0.0)
-        grad_q_product_so_far = _dot(t7, k, grad_q_product_so_far, OPERAND, PRECISION)
+        holds_13 = holds_10 & (tl.cast(mask_ptr is None, tl.int1) | mask)
+        t10 = tl.where(depth_inside, tl.where(holds_13, grad_product, 0.0), 0.0)
+        grad_q_product_so_far = _dot(
+            t10, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + position * D + col, grad_q, row_inside & col_inside)
+    tl.store(grad_q_ptr + position_2 * D + col, grad_q, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_vjp_3(
+def _scaled_dot_product_attention_bool_vjp_5(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -731,7 +1212,9 @@ def _scaled_dot_product_attention_bool_vjp_3(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
+    is_allowed_sum_ptr,
     grad_total_sum_ptr,
+    grad_k_sum_ptr,
     grad_k_ptr,
     q_strides,
     k_strides,
@@ -768,18 +1251,24 @@ def _scaled_dot_product_attention_bool_vjp_3(
     col_inside = col < D
 
     t1 = tl.cast(rows, tl.int64) - Q
-    t2 = t1 - window
+    reach = tl.minimum(tl.cast(window, tl.int64), rows)
     b = matrix // H
     h = matrix % H
-    holds = tl.cast(E, tl.int64) > 0
+    position = matrix * rows + row
+    if mask_ptr is not None:
+        is_allowed_sum = tl.load(is_allowed_sum_ptr + position, row_inside)
+    is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    holds = is_allowed & is_in_reach
+    holds_2 = tl.cast(E, tl.int64) > 0
+    if USE_WINDOW:
+        holds_3 = (reach > -2147483647) & (reach < 2147483647)
+        holds_4 = ~holds_3
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(0 - (t1 - first_row) if CAUSAL else 0, tl.int64)), DEPTH
-    )
-    steps = tl.cdiv(
-        tl.maximum(tl.minimum(tl.cast(Q, tl.int64), last_row - t2 if USE_WINDOW else Q) - first, 0),
-        DEPTH,
-    )
+    t2 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    t3 = tl.where(holds_3, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    first = _rounded_down(tl.maximum(t2, tl.cast(Q, tl.int64) - rows if CAUSAL else 0), DEPTH)
+    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t3) - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         start = first + step % steps * DEPTH
@@ -794,25 +1283,34 @@ def _scaled_dot_product_attention_bool_vjp_3(
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
         else:
             mask = tl.full((), False, tl.int1)
-        position = (matrix * G + lap) * Q + depth
-        mass = tl.load(mass_ptr + position, depth_inside)
-        peak = tl.load(peak_ptr + position, depth_inside)
-        grad_total_sum = tl.load(grad_total_sum_ptr + position, depth_inside)
+        position_2 = (matrix * G + lap) * Q
+        position_3 = position_2 + depth
+        mass = tl.load(mass_ptr + position_3, depth_inside)
+        peak = tl.load(peak_ptr + position_3, depth_inside)
+        grad_total_sum = tl.load(grad_total_sum_ptr + position_3, depth_inside)
         q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
+        if USE_WINDOW:
+            holds_5 = tl.where(holds_4, True, Q + reach - depth_t - 2 >= 0)
+        holds_6 = holds_5 if USE_WINDOW else tl.full((), True, tl.int1)
+        holds_7 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
+        if mask_ptr is not None:
+            grad_k_sum = tl.load(grad_k_sum_ptr + position_2 + depth_t, depth_t_inside)
+        holds_8 = grad_k_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+        mask_2 = col_inside & depth_t_inside & holds_6 & holds_7 & holds_8
         q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
-        mask_2 = col_inside & depth_t_inside
         q = tl.load(q_ptr + q_offset_2, mask_2, other=0.0).to(COMPUTE)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
-        holds_2 = row > depth + t2
-        holds_3 = row <= depth + t1
-        holds_4 = tl.cast(not USE_WINDOW, tl.int1) | holds_2
-        holds_5 = holds_4 & (tl.cast(not CAUSAL, tl.int1) | holds_3)
+        position_4 = depth + t1
+        holds_9 = row > position_4 - reach
+        holds_10 = row <= position_4
+        holds_11 = tl.cast(not USE_WINDOW, tl.int1) | holds_9
+        holds_12 = holds_11 & (tl.cast(not CAUSAL, tl.int1) | holds_10)
         if sinks_ptr is not None:
-            t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = t4 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         grad_total = -grad_total_sum
@@ -831,11 +1329,12 @@ def _scaled_dot_product_attention_bool_vjp_3(
             grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_6 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_6, other=0.0).to(COMPUTE)
+            holds_13 = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_13, other=0.0).to(COMPUTE)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        t4 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + tl.where(holds, t4, 0.0)
+        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        t6 = tl.where(holds, tl.where(holds_2, t5, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
@@ -847,30 +1346,32 @@ def _scaled_dot_product_attention_bool_vjp_3(
             k = tl.load(k_ptr + k_offset_2, mask_4, other=0.0).to(COMPUTE)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_7 = depth_inside & feature_t_inside_2
-            q_2 = tl.load(q_ptr + q_offset_3, holds_7, other=0.0).to(COMPUTE)
+            holds_14 = depth_inside & feature_t_inside_2
+            q_2 = tl.load(q_ptr + q_offset_3, holds_14, other=0.0).to(COMPUTE)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_3, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_10, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_9, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_allowed = tl.where(holds_3, grad_past, 0.0) if CAUSAL else grad_past
+        grad_past = tl.where(holds_9, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_allowed = tl.where(holds_10, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_8 = holds_5 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t5 = tl.where(depth_inside, tl.where(holds_8, grad_product, 0.0), 0.0)
-        grad_k_product_so_far = _dot(t5, q, grad_k_product_so_far, OPERAND, PRECISION)
+        holds_15 = holds_12 & (tl.cast(mask_ptr is None, tl.int1) | mask)
+        t7 = tl.where(depth_inside, tl.where(holds_15, grad_product, 0.0), 0.0)
+        grad_k_product_so_far = _dot(
+            t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
-    tl.store(grad_k_ptr + (matrix * rows + row) * D + col, grad_k, row_inside & col_inside)
+    tl.store(grad_k_ptr + position * D + col, grad_k, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_vjp_4(
+def _scaled_dot_product_attention_bool_vjp_6(
     q_ptr,
     k_ptr,
     mask_ptr,
@@ -878,6 +1379,7 @@ def _scaled_dot_product_attention_bool_vjp_4(
     grad_out_ptr,
     mass_ptr,
     peak_ptr,
+    is_allowed_sum_ptr,
     grad_v_ptr,
     q_strides,
     k_strides,
@@ -915,16 +1417,16 @@ def _scaled_dot_product_attention_bool_vjp_4(
     h = matrix % H
     t1 = tl.cast(rows, tl.int64) - Q
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
     b = matrix // H
-    grad_v_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
     first = _rounded_down(
-        tl.maximum(0, tl.cast(0 - (t1 - first_row) if CAUSAL else 0, tl.int64)), DEPTH
+        tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64)), DEPTH
     )
-    steps = tl.cdiv(
-        tl.maximum(tl.minimum(tl.cast(Q, tl.int64), last_row - t2 if USE_WINDOW else Q) - first, 0),
-        DEPTH,
-    )
+    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t2) - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         start = first + step % steps * DEPTH
@@ -955,6 +1457,7 @@ def _scaled_dot_product_attention_bool_vjp_4(
         top = t3 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        position_2 = depth + t1
         q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
@@ -967,30 +1470,263 @@ def _scaled_dot_product_attention_bool_vjp_4(
             k = tl.load(k_ptr + k_offset_2, mask_3, other=0.0).to(COMPUTE)
             feature_t_inside = feature_t < D
             q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds = depth_inside & feature_t_inside
-            q = tl.load(q_ptr + q_offset_2, holds, other=0.0).to(COMPUTE)
+            holds_2 = depth_inside & feature_t_inside
+            q = tl.load(q_ptr + q_offset_2, holds_2, other=0.0).to(COMPUTE)
             product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask_2, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(row <= depth + t1, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(row > depth + t2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(row <= position_2, allowed, float("-inf")) if CAUSAL else allowed
+        if USE_WINDOW:
+            t4 = tl.where(row > position_2 - reach, past, float("-inf"))
+        score = t4 if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
-        t4 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        t5 = tl.where(depth_inside, t4, 0.0)
-        grad_v_so_far = _dot(t5, grad_out, grad_v_so_far, OPERAND, PRECISION)
+        t5 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        t6 = tl.where(depth_inside, t5, 0.0)
+        grad_value_so_far = _dot(t6, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False)
 
-    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v_so_far, row_inside & col_inside)
+    position_3 = matrix * rows + row
+    if mask_ptr is not None:
+        is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3, row_inside)
+    is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    grad_v = tl.where(is_allowed & is_in_reach, grad_value_so_far, 0.0)
+    tl.store(grad_v_ptr + position_3 * E + col, grad_v, row_inside & col_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_jvp_1(
+    mask_ptr,
+    tangent_out_sum_ptr,
+    tangent_out_sum_2_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Whole rows, held in registers."""
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    col = tl.arange(0, COLS)[None, :].to(tl.int64)
+    row_inside, col_inside = row < rows, col < K
+    if mask_ptr is not None:
+        t1 = row // Q
+        t2 = t1 // G
+        b = t2 // H
+        h = t2 % H
+        g = t1 % G
+    q = row % Q
+    if mask_ptr is not None:
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+        mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+        mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+
+    if tangent_out_sum_ptr is not None:
+        mask_2 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
+        t3 = tl.where(col_inside, tl.where(mask_2, 1.0, 0.0), 0.0)
+        tangent_out_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
+        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
+    position = q + (tl.cast(K, tl.int64) - Q)
+    mask_3 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    holds = mask_3 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
+    holds_2 = holds & (col > position - reach if USE_WINDOW else tl.full((), True, tl.int1))
+    t4 = tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+    tangent_out_sum_2 = tl.sum(t4.to(COMPUTE), 1, keep_dims=True)
+    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+
+
+@triton.jit(do_not_specialize=["window"])
+def _scaled_dot_product_attention_bool_jvp_wide(
+    mask_ptr,
+    tangent_out_sum_ptr,
+    tangent_out_sum_2_ptr,
+    mask_strides,
+    rows,
+    K,
+    Q,
+    G,
+    H,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    if mask_ptr is not None:
+        t1 = row // Q
+        t2 = t1 // G
+        b = t2 // H
+        h = t2 % H
+        g = t1 % G
+    q = row % Q
+    t3 = tl.cast(K, tl.int64) - Q
+    position = q + t3
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        t4 = position - reach
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    start = _first_column(first_row, K, RAGGED)
+    while start < K:
+        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
+        col_inside = _within(start, K, COLS, RAGGED)
+        if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+            mask = _load(mask_ptr, mask_offset_2, row_inside & col_inside, span)
+        mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
+        holds = mask_2 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
+        holds_2 = holds & (col > t4 if USE_WINDOW else tl.full((), True, tl.int1))
+        lane_tangent_out_sum += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+        if tangent_out_sum_ptr is not None:
+            mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
+            lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
+        start += COLS
+
+    if tangent_out_sum_ptr is not None:
+        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
+        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
+    tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+
+
+@triton.jit(do_not_specialize=["window", "pieces"])
+def _scaled_dot_product_attention_bool_jvp_pieces_1(
+    mask_ptr,
+    tangent_out_sum_pieces_ptr,
+    tangent_out_sum_pieces_2_ptr,
+    mask_strides,
+    rows,
+    K,
+    pieces,
+    Q,
+    G,
+    H,
+    width,
+    window: tl.int64,
+    CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    if mask_ptr is not None:
+        t1 = row // Q
+        t2 = t1 // G
+        b = t2 // H
+        h = t2 % H
+        g = t1 % G
+    q = row % Q
+    if tangent_out_sum_pieces_2_ptr is not None:
+        t3 = tl.cast(K, tl.int64) - Q
+        position = q + t3
+    if tangent_out_sum_pieces_2_ptr is not None and USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        t4 = position - reach
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+            mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        if tangent_out_sum_pieces_2_ptr is not None:
+            mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
+            holds = mask_2 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
+            holds_2 = holds & (col > t4 if USE_WINDOW else tl.full((), True, tl.int1))
+            lane_tangent_out_sum += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+        if tangent_out_sum_pieces_ptr is not None:
+            mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
+            lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
+        start += COLS
+
+    position_2 = row * pieces + piece
+    if tangent_out_sum_pieces_ptr is not None:
+        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
+        tl.store(tangent_out_sum_pieces_ptr + position_2, tangent_out_sum, row_inside)
+    if tangent_out_sum_pieces_2_ptr is not None:
+        tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+        tl.store(tangent_out_sum_pieces_2_ptr + position_2, tangent_out_sum_2, row_inside)
 
 
 @triton.jit
-def _scaled_dot_product_attention_bool_vjp_finish(
-    grad_sinks_sum_partial_ptr,
-    grad_sinks_ptr,
+def _scaled_dot_product_attention_bool_jvp_join_1(
+    tangent_out_sum_pieces_ptr,
+    tangent_out_sum_pieces_2_ptr,
+    tangent_out_sum_ptr,
+    tangent_out_sum_2_ptr,
     rows,
     cols,
-    tiles,
+    COMPUTE: tl.constexpr,
+    RAGGED: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    start = _first_column(first_row, cols, RAGGED)
+    while start < cols:
+        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
+        col_inside = _within(start, cols, COLS, RAGGED)
+        position = row * cols + col
+        mask = row_inside & col_inside
+        tangent_out_sum_pieces_2 = _load(tangent_out_sum_pieces_2_ptr, position, mask, span)
+        if tangent_out_sum_ptr is not None:
+            tangent_out_sum_pieces = _load(tangent_out_sum_pieces_ptr, position, mask, span)
+        lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces_2, 0.0)
+        if tangent_out_sum_ptr is not None:
+            lane_tangent_out_sum_2 += tl.where(col_inside, tangent_out_sum_pieces, 0.0)
+        start += COLS
+
+    if tangent_out_sum_ptr is not None:
+        tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
+        tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
+    tangent_out_sum_2 = tl.sum(lane_tangent_out_sum, 1, keep_dims=True)
+    tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_jvp_2(
+    mask_ptr,
+    is_allowed_sum_2_ptr,
+    mask_strides,
+    rows,
+    cols,
+    K,
+    H,
+    Q,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1000,25 +1736,108 @@ def _scaled_dot_product_attention_bool_vjp_finish(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    t1 = row // K
+    b = t1 // H
+    h = t1 % H
+    k = row % K
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
     start = tl.zeros((), tl.int64)
     while start < cols:
         col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        strips_2 = col // tiles
-        tiles_2 = col % tiles
-        position = (strips_2 * rows + row) * tiles + tiles_2
-        mask = row_inside & col_inside
-        grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
-        lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
+        g = col // Q
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+        q = col % Q
+        mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
         start += COLS
 
-    grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
-    grad_sinks = -grad_sinks_sum
-    tl.store(grad_sinks_ptr + row, grad_sinks, row_inside)
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
+
+
+@triton.jit(do_not_specialize=["pieces"])
+def _scaled_dot_product_attention_bool_jvp_pieces_2(
+    mask_ptr,
+    is_allowed_sum_pieces_ptr,
+    mask_strides,
+    rows,
+    cols,
+    pieces,
+    K,
+    H,
+    Q,
+    width_2,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Few long rows: each program reduces one piece of a row."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+    piece = tl.program_id(1).to(tl.int64)
+
+    if mask_ptr is not None:
+        t1 = row // K
+        b = t1 // H
+        h = t1 % H
+        k = row % K
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, cols)
+    start, end = piece_start, piece_end
+    while start < end:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+        if mask_ptr is not None:
+            g = col // Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
+            q = col % Q
+            mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
+        if mask_ptr is not None:
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
+        else:
+            mask = tl.full((), False, tl.int1)
+        lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
+        start += COLS
+
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
+
+
+@triton.jit
+def _scaled_dot_product_attention_bool_jvp_join_2(
+    is_allowed_sum_pieces_ptr,
+    is_allowed_sum_2_ptr,
+    rows,
+    cols,
+    COMPUTE: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLS: tl.constexpr,
+):
+    """Rows of any width, a tile at a time."""
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
+    row_inside = row < rows
+
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    start = tl.zeros((), tl.int64)
+    while start < cols:
+        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+        mask = row_inside & col_inside
+        is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
+        lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
+        start += COLS
+
+    is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
+    tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
-def _scaled_dot_product_attention_bool_jvp(
+def _scaled_dot_product_attention_bool_jvp_3(
     q_ptr,
     k_ptr,
     v_ptr,
@@ -1028,6 +1847,9 @@ def _scaled_dot_product_attention_bool_jvp(
     tangent_k_ptr,
     tangent_v_ptr,
     tangent_sinks_ptr,
+    tangent_out_sum_ptr,
+    tangent_out_sum_2_ptr,
+    is_allowed_sum_2_ptr,
     tangent_out_ptr,
     q_strides,
     k_strides,
@@ -1068,76 +1890,102 @@ def _scaled_dot_product_attention_bool_jvp(
 
     t1 = tl.cast(K, tl.int64) - rows
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    position = row + t1
+    if USE_WINDOW:
+        t2 = position - reach
     t3 = matrix // G
     b = t3 // H
     h = t3 % H
     g = matrix % G
+    if USE_WINDOW:
+        t4 = t1 - reach
+        holds = (reach > -2147483647) & (reach < 2147483647)
+        holds_2 = ~holds
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        depth_t_inside = depth_t < K
-        mask = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
+            position_2 = (b * H + h) * K
+        depth_t_inside = depth_t < K
+        if mask_ptr is not None:
+            is_allowed_sum = tl.load(is_allowed_sum_2_ptr + position_2 + depth_t, depth_t_inside)
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_offset_2 = v_offset + col * v_strides[3]
+        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+        mask_2 = col_inside & depth_t_inside & is_allowed
+        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        mask_3 = mask_2 & is_in_reach
+        if (
+            sinks_ptr is not None
+            and (
+                tangent_q_ptr is not None
+                or tangent_k_ptr is not None
+                or tangent_sinks_ptr is not None
+            )
+        ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
+            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0).to(COMPUTE)
+        if tangent_v_ptr is not None and mask_ptr is not None:
+            is_allowed_sum_2 = tl.load(is_allowed_sum_2_ptr + position_2 + depth, depth_inside)
         if tangent_v_ptr is not None:
             tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
             tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
             tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_v = tl.load(tangent_v_ptr + tangent_v_offset_3, mask, other=0.0).to(COMPUTE)
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_3, other=0.0).to(
+                COMPUTE
+            )
+        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and USE_WINDOW:
+            holds_3 = tl.where(holds_2, True, depth_t + rows + reach - K - 1 >= 0)
+        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+            mask_4 = mask_2 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
+            v_2 = tl.load(v_ptr + v_offset_2, mask_4 & is_in_reach, other=0.0).to(COMPUTE)
         if USE_WINDOW:
-            holds = depth > row + t2
+            holds_4 = depth > t2
         if CAUSAL:
-            holds_2 = depth <= row + t1
+            holds_5 = depth <= position
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
-            mask_3 = row_inside & feature_inside
+            mask_5 = row_inside & feature_inside
             q_offset_2 = q_offset + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_3, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0).to(COMPUTE)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
-            holds_3 = depth_inside & feature_t_inside
+            holds_6 = depth_inside & feature_t_inside
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, holds_3, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
-            masked = tl.where(mask_2, product, float("-inf"))
+            masked = tl.where(mask, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_2, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds, past, float("-inf")) if USE_WINDOW else past
-        t4 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t4, 1, _max_of_floats, keep_dims=True)
+        past = tl.where(holds_5, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_4, past, float("-inf")) if USE_WINDOW else past
+        t6 = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t5 = tl.where(depth_inside, weight, 0.0)
+        t7 = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        mask_4 = mask_2 if mask_ptr is not None else tl.full((), True, tl.int1)
-        holds_4 = mask_4 & (holds_2 if CAUSAL else tl.full((), True, tl.int1))
-        holds_5 = holds_4 & (holds if USE_WINDOW else tl.full((), True, tl.int1))
         if tangent_q_ptr is not None:
             tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
             tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
@@ -1148,16 +1996,16 @@ def _scaled_dot_product_attention_bool_jvp(
                     tangent_q_offset + g * tangent_q_strides[2] + row * tangent_q_strides[3]
                 )
                 feature_inside = feature < D
-                mask_3 = row_inside & feature_inside
+                mask_5 = row_inside & feature_inside
                 tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_3, other=0.0).to(
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_5, other=0.0).to(
                     COMPUTE
                 )
                 k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
                 feature_t_inside = feature_t < D
-                holds_3 = depth_inside & feature_t_inside
+                holds_6 = depth_inside & feature_t_inside
                 k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_3, other=0.0).to(COMPUTE)
+                k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
                 tangent_product_product = _dot(
                     tangent_q, k, tangent_product_product, OPERAND, PRECISION
                 )
@@ -1171,31 +2019,34 @@ def _scaled_dot_product_attention_bool_jvp(
                     b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
                 )
                 feature_inside = feature < D
-                mask_3 = row_inside & feature_inside
+                mask_5 = row_inside & feature_inside
                 q_offset_2 = q_offset + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_3, other=0.0).to(COMPUTE)
+                q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0).to(COMPUTE)
                 tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
                 feature_t_inside = feature_t < D
-                holds_3 = depth_inside & feature_t_inside
+                holds_6 = depth_inside & feature_t_inside
                 tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_3, other=0.0).to(
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0).to(
                     COMPUTE
                 )
                 tangent_product_product_2 = _dot(
                     q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
                 )
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            t6 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
-            t7 = tangent_product_product if tangent_q_ptr is not None else 0.0
-            tangent_product = (tl.cast(t7, COMPUTE) + t6) * scale
+            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
+            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
+            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
         if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is not None:
-            t8 = tl.where(mask_2, tangent_product, 0.0)
+            t10 = tl.where(mask, tangent_product, 0.0)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            tangent_allowed = t8 if mask_ptr is not None else tangent_product
-            tangent_past = tl.where(holds_2, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds, tangent_past, 0.0) if USE_WINDOW else tangent_past
+            tangent_allowed = t10 if mask_ptr is not None else tangent_product
+            tangent_past = tl.where(holds_5, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
+            tangent_score = tl.where(holds_4, tangent_past, 0.0) if USE_WINDOW else tangent_past
             tangent_weight = tangent_score * weight
-            t9 = tl.where(depth_inside, tl.where(holds_5, tangent_weight, 0.0), 0.0)
+            mask_6 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
+            holds_7 = mask_6 & (holds_5 if CAUSAL else tl.full((), True, tl.int1))
+            holds_8 = holds_7 & (holds_4 if USE_WINDOW else tl.full((), True, tl.int1))
+            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
         if (
             sinks_ptr is not None
             and (
@@ -1204,7 +2055,7 @@ def _scaled_dot_product_attention_bool_jvp(
                 or tangent_sinks_ptr is not None
             )
         ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            out_product_so_far = _dot(t5, v, out_product_so_far * decay, OPERAND, PRECISION)
+            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
         if (
             (
                 sinks_ptr is not None
@@ -1216,47 +2067,63 @@ def _scaled_dot_product_attention_bool_jvp(
             )
             or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and (tangent_q_ptr is not None or tangent_k_ptr is not None):
-            tile_tangent_mass = tl.sum(t9, 1, keep_dims=True)
+            tile_tangent_mass = tl.sum(t11, 1, keep_dims=True)
             tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
         if tangent_v_ptr is not None:
-            t10 = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(t5, tangent_v, t10, OPERAND, PRECISION)
+            if mask_ptr is not None:
+                holds_9 = is_allowed_sum_2 > 0.0
+            is_allowed_2 = holds_9 if mask_ptr is not None else tl.full((), True, tl.int1)
+            is_in_reach_2 = depth > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+            t12 = tl.where(is_allowed_2 & is_in_reach_2, weight, 0.0)
+            t13 = tangent_out_product_so_far * decay
+            t14 = tl.where(depth_inside, t12, 0.0)
+            tangent_out_product_so_far = _dot(t14, tangent_value, t13, OPERAND, PRECISION)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            t11 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(t9, v, t11, OPERAND, PRECISION)
-        tile_mass = tl.sum(t5, 1, keep_dims=True)
+            t15 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(t11, v_2, t15, OPERAND, PRECISION, bounded=False)
+        tile_mass = tl.sum(t7, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
-        t12 = tl.where(depth_inside, tl.where(holds_5, 1.0, 0.0), 0.0)
-        tile_tangent_out_sum = tl.sum(t12.to(COMPUTE), 1, keep_dims=True)
-        tangent_out_sum_so_far += tile_tangent_out_sum
 
-    holds_6 = tangent_out_sum_so_far > 0.0
-    holds_7 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_6
+    position_3 = matrix * rows + row
+    if mask_ptr is not None:
+        tangent_out_sum = tl.load(tangent_out_sum_ptr + position_3, row_inside)
+    holds_10 = tangent_out_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+    holds_11 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_10
+    if USE_WINDOW:
+        position_4 = rows + reach
+        holds_12 = tl.where(holds_2, True, position_4 - row - 2 >= 0)
+    holds_13 = holds_11 & (row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1))
+    holds_14 = (position_4 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_15 = holds_13 & (holds_12 if USE_WINDOW else tl.full((), True, tl.int1))
+    holds_16 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_14, True, holds_15)
+    tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + position_3, row_inside)
+    holds_17 = tangent_out_sum_2 > 0.0
+    holds_18 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_17
     if sinks_ptr is not None:
-        holds_8 = holds_7 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_9 = (
+        holds_19 = holds_18 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        holds_20 = (
             tl.cast(
                 tangent_q_ptr is not None
                 or tangent_k_ptr is not None
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_8
+            & holds_19
         )
-    holds_10 = holds_9 if sinks_ptr is not None else holds_7
+    holds_21 = holds_20 if sinks_ptr is not None else holds_18
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t13 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t13 if sinks_ptr is not None else peak_so_far
+        t16 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t16 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
-        t14 = _exp(sinks - shift_2, PRECISE)
-    total = mass + t14 if sinks_ptr is not None else mass
-    holds_11 = total != 0.0
-    holds_12 = (
+        t17 = _exp(sinks - shift_2, PRECISE)
+    total = mass + t17 if sinks_ptr is not None else mass
+    holds_22 = total != 0.0
+    holds_23 = (
         tl.cast(
             (
                 sinks_ptr is not None
@@ -1269,16 +2136,22 @@ def _scaled_dot_product_attention_bool_jvp(
             or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
             tl.int1,
         )
-        & holds_10
+        & holds_21
     )
-    holds_13 = holds_12 & holds_11
+    holds_24 = (
+        tl.cast(
+            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
+            tl.int1,
+        )
+        & holds_16
+    )
     if tangent_q_ptr is not None or tangent_k_ptr is not None:
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
         tangent_out_product_2 = tangent_out_product_so_far * correction
-    t15 = tangent_out_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
-    t16 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    t17 = tl.cast(t15, COMPUTE) + t16
+    t18 = tangent_out_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
+    t19 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
+    t20 = tl.cast(t18, COMPUTE) + t19
     if (
         (
             sinks_ptr is not None
@@ -1297,7 +2170,7 @@ def _scaled_dot_product_attention_bool_jvp(
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
         )
     ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t18 = tangent_mass if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
+        t21 = tangent_mass if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
     if (
         (
             (
@@ -1326,44 +2199,36 @@ def _scaled_dot_product_attention_bool_jvp(
         )
         or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
     ) and sinks_ptr is not None:
-        t19 = tangent_sinks * t14 if tangent_sinks_ptr is not None else 0.0
+        t22 = tangent_sinks * t17 if tangent_sinks_ptr is not None else 0.0
     if (
         sinks_ptr is not None
         and (
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
         )
     ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        tangent_total = tl.cast(t18, COMPUTE) + t19 if sinks_ptr is not None else t18
+        tangent_total = tl.cast(t21, COMPUTE) + t22 if sinks_ptr is not None else t21
         out_product = out_product_so_far * correction
-    t20 = tl.where(total == 0.0, 1.0, total)
+    t23 = tl.where(total == 0.0, 1.0, total)
     if (
         sinks_ptr is not None
         and (
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
         )
     ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        out = out_product / t20
-        t21 = t17 - tl.where(holds_10 & holds_11, tangent_total * out, 0.0)
+        out = out_product / t23
+        t24 = t20 - tl.where(holds_21 & holds_22, tangent_total * out, 0.0)
     if (
         sinks_ptr is not None
         and (
             tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_sinks_ptr is not None
         )
     ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t22 = t21
+        t25 = t24
     else:
-        t22 = t17
-    tangent_out = t22 / t20
-    holds_14 = (
-        tl.cast(
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        | holds_13
-    )
-    tangent_out_2 = tl.where(holds_14, tangent_out, 0.0)
-    position = (matrix * rows + row) * E + col
-    tl.store(tangent_out_ptr + position, tangent_out_2, row_inside & col_inside)
+        t25 = t20
+    tangent_out = t25 / t23
+    tangent_out_2 = tl.where(holds_24 | (holds_23 & holds_22), tangent_out, 0.0)
+    tl.store(tangent_out_ptr + position_3 * E + col, tangent_out_2, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1411,28 +2276,33 @@ def _scaled_dot_product_attention_forward(
     col_inside = col < E
 
     t1 = tl.cast(K, tl.int64) - rows
+    position = row + t1
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        t2 = position - reach
     t3 = matrix // G
     b = t3 // H
     h = t3 % H
     g = matrix % G
+    if USE_WINDOW:
+        t4 = t1 - reach
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         depth_t_inside = depth_t < K
-        v_offset_2 = v_offset + col * v_strides[3]
-        mask = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset_2, mask, other=0.0).to(COMPUTE)
+        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        mask = col_inside & depth_t_inside & is_in_reach
+        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
@@ -1451,48 +2321,48 @@ def _scaled_dot_product_attention_forward(
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            holds = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset_2, holds, other=0.0).to(COMPUTE)
+            holds_2 = depth_inside & feature_t_inside
+            k = tl.load(k_ptr + k_offset_2, holds_2, other=0.0).to(COMPUTE)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(depth <= row + t1, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > row + t2, past, float("-inf")) if USE_WINDOW else past
-        t4 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t4, 1, _max_of_floats, keep_dims=True)
+        past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(depth > t2, past, float("-inf")) if USE_WINDOW else past
+        t6 = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t5 = tl.where(depth_inside, weight, 0.0)
-        tile_mass = tl.sum(t5, 1, keep_dims=True)
+        t7 = tl.where(depth_inside, weight, 0.0)
+        tile_mass = tl.sum(t7, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
-        out_product_so_far = _dot(t5, v, out_product_so_far * decay, OPERAND, PRECISION)
+        out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
         peak_so_far = new_peak
 
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t6 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t6 if sinks_ptr is not None else peak_so_far
+        t8 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t8 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
-    position = matrix * rows + row
+    position_2 = matrix * rows + row
     mask_4 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
-    position_2 = position * E + col
+    position_3 = position_2 * E + col
     mask_5 = row_inside & col_inside
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_2, out, mask_5)
+    tl.store(out_ptr + position_3, out, mask_5)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position, mass, mask_4)
+        tl.store(mass_ptr + position_2, mass, mask_4)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position, peak_so_far, mask_4)
+        tl.store(peak_ptr + position_2, peak_so_far, mask_4)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_2, out_product, mask_5)
+        tl.store(out_product_ptr + position_3, out_product, mask_5)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -1848,38 +2718,47 @@ def _scaled_dot_product_attention_vjp_2(
     col_inside = col < D
 
     t1 = tl.cast(K, tl.int64) - rows
-    t2 = t1 - window
+    reach = tl.minimum(tl.cast(window, tl.int64), K)
+    position = row + t1
+    t2 = position - reach
     t3 = matrix // G
     h = t3 % H
     g = matrix % G
-    position = matrix * rows + row
-    peak = tl.load(peak_ptr + position, row_inside)
+    position_2 = matrix * rows + row
+    peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
         t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     top = t4 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
-    mass = tl.load(mass_ptr + position, row_inside)
+    mass = tl.load(mass_ptr + position_2, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
     t5 = tl.where(total != 0.0, grad_total, 0.0)
+    if USE_WINDOW:
+        t6 = t1 - reach
     holds = tl.cast(E, tl.int64) > 0
     b = t3 // H
-    t6 = tl.where(total == 0.0, 1.0, total)
+    t7 = tl.where(total == 0.0, 1.0, total)
+    if USE_WINDOW:
+        holds_2 = (reach > -2147483647) & (reach < 2147483647)
+        holds_3 = ~holds_2
     grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    t8 = tl.where(holds_2, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t8, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         k_offset = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
+        if USE_WINDOW:
+            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
+        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
-        mask = col_inside & depth_t_inside
+        mask = col_inside & depth_t_inside & holds_5
         k = tl.load(k_ptr + k_offset_2, mask, other=0.0).to(COMPUTE)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
@@ -1887,9 +2766,10 @@ def _scaled_dot_product_attention_vjp_2(
         if mask_ptr is not None:
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        holds_2 = depth > row + t2
-        holds_3 = depth <= row + t1
-        holds_4 = tl.cast(not USE_WINDOW, tl.int1) | holds_2
+        holds_6 = depth > t2
+        holds_7 = depth <= position
+        holds_8 = tl.cast(not USE_WINDOW, tl.int1) | holds_6
+        is_in_reach = depth > t6 if USE_WINDOW else tl.full((), True, tl.int1)
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
@@ -1905,10 +2785,11 @@ def _scaled_dot_product_attention_vjp_2(
             v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
             v_offset_2 = v_offset + feature_t * v_strides[3]
-            holds_5 = depth_inside & feature_t_inside
-            v = tl.load(v_ptr + v_offset_2, holds_5, other=0.0).to(COMPUTE)
+            holds_9 = depth_inside & feature_t_inside
+            v = tl.load(v_ptr + v_offset_2, holds_9, other=0.0).to(COMPUTE)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        grad_weight = t5 + tl.where(holds, grad_weight_product / t6, 0.0)
+        t9 = tl.where(is_in_reach, tl.where(holds, grad_weight_product / t7, 0.0), 0.0)
+        grad_weight = t5 + t9
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
@@ -1920,25 +2801,27 @@ def _scaled_dot_product_attention_vjp_2(
             q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            holds_6 = depth_inside & feature_t_inside_2
-            k_2 = tl.load(k_ptr + k_offset_3, holds_6, other=0.0).to(COMPUTE)
+            holds_10 = depth_inside & feature_t_inside_2
+            k_2 = tl.load(k_ptr + k_offset_3, holds_10, other=0.0).to(COMPUTE)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_3, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_7, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_6, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_mask = tl.where(holds_3, grad_past, 0.0) if CAUSAL else grad_past
-        t7 = tl.where(holds_4 & (tl.cast(not CAUSAL, tl.int1) | holds_3), grad_mask, 0.0)
-        t8 = tl.where(depth_inside, t7, 0.0)
-        grad_q_product_so_far = _dot(t8, k, grad_q_product_so_far, OPERAND, PRECISION)
+        grad_past = tl.where(holds_6, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_mask = tl.where(holds_7, grad_past, 0.0) if CAUSAL else grad_past
+        t10 = tl.where(holds_8 & (tl.cast(not CAUSAL, tl.int1) | holds_7), grad_mask, 0.0)
+        t11 = tl.where(depth_inside, t10, 0.0)
+        grad_q_product_so_far = _dot(
+            t11, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
-    tl.store(grad_q_ptr + position * D + col, grad_q, row_inside & col_inside)
+    tl.store(grad_q_ptr + position_2 * D + col, grad_q, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -1988,18 +2871,19 @@ def _scaled_dot_product_attention_vjp_3(
     col_inside = col < D
 
     t1 = tl.cast(rows, tl.int64) - Q
-    t2 = t1 - window
+    reach = tl.minimum(tl.cast(window, tl.int64), rows)
     h = matrix % H
+    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
     holds = tl.cast(E, tl.int64) > 0
     b = matrix // H
+    if USE_WINDOW:
+        holds_2 = (reach > -2147483647) & (reach < 2147483647)
+        holds_3 = ~holds_2
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(0 - (t1 - first_row) if CAUSAL else 0, tl.int64)), DEPTH
-    )
-    steps = tl.cdiv(
-        tl.maximum(tl.minimum(tl.cast(Q, tl.int64), last_row - t2 if USE_WINDOW else Q) - first, 0),
-        DEPTH,
-    )
+    t2 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    t3 = tl.where(holds_2, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    first = _rounded_down(tl.maximum(t2, tl.cast(Q, tl.int64) - rows if CAUSAL else 0), DEPTH)
+    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t3) - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         start = first + step % steps * DEPTH
@@ -2012,8 +2896,12 @@ def _scaled_dot_product_attention_vjp_3(
         grad_total_sum = tl.load(grad_total_sum_ptr + position, depth_inside)
         q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
+        if USE_WINDOW:
+            holds_4 = tl.where(holds_3, True, Q + reach - depth_t - 2 >= 0)
+        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
+        holds_6 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
         q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
-        mask = col_inside & depth_t_inside
+        mask = col_inside & depth_t_inside & holds_5 & holds_6
         q = tl.load(q_ptr + q_offset_2, mask, other=0.0).to(COMPUTE)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
@@ -2022,12 +2910,13 @@ def _scaled_dot_product_attention_vjp_3(
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
             mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        holds_2 = row > depth + t2
-        holds_3 = row <= depth + t1
-        holds_4 = tl.cast(not USE_WINDOW, tl.int1) | holds_2
+        position_2 = depth + t1
+        holds_7 = row > position_2 - reach
+        holds_8 = row <= position_2
+        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
         if sinks_ptr is not None:
-            t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t3 if sinks_ptr is not None else peak
+            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = t4 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
         grad_total = -grad_total_sum
@@ -2046,11 +2935,12 @@ def _scaled_dot_product_attention_vjp_3(
             grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_5 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_5, other=0.0).to(COMPUTE)
+            holds_10 = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_10, other=0.0).to(COMPUTE)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        t4 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + tl.where(holds, t4, 0.0)
+        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        t6 = tl.where(is_in_reach, tl.where(holds, t5, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
@@ -2062,22 +2952,24 @@ def _scaled_dot_product_attention_vjp_3(
             k = tl.load(k_ptr + k_offset_2, mask_4, other=0.0).to(COMPUTE)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_6 = depth_inside & feature_t_inside_2
-            q_2 = tl.load(q_ptr + q_offset_3, holds_6, other=0.0).to(COMPUTE)
+            holds_11 = depth_inside & feature_t_inside_2
+            q_2 = tl.load(q_ptr + q_offset_3, holds_11, other=0.0).to(COMPUTE)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_3, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_8, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_7, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_mask = tl.where(holds_3, grad_past, 0.0) if CAUSAL else grad_past
-        t5 = tl.where(holds_4 & (tl.cast(not CAUSAL, tl.int1) | holds_3), grad_mask, 0.0)
-        t6 = tl.where(depth_inside, t5, 0.0)
-        grad_k_product_so_far = _dot(t6, q, grad_k_product_so_far, OPERAND, PRECISION)
+        grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_mask = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
+        t7 = tl.where(holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8), grad_mask, 0.0)
+        t8 = tl.where(depth_inside, t7, 0.0)
+        grad_k_product_so_far = _dot(
+            t8, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+        )
 
     grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
     tl.store(grad_k_ptr + (matrix * rows + row) * D + col, grad_k, row_inside & col_inside)
@@ -2129,16 +3021,16 @@ def _scaled_dot_product_attention_vjp_4(
     h = matrix % H
     t1 = tl.cast(rows, tl.int64) - Q
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), rows)
     b = matrix // H
-    grad_v_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
     first = _rounded_down(
-        tl.maximum(0, tl.cast(0 - (t1 - first_row) if CAUSAL else 0, tl.int64)), DEPTH
+        tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64)), DEPTH
     )
-    steps = tl.cdiv(
-        tl.maximum(tl.minimum(tl.cast(Q, tl.int64), last_row - t2 if USE_WINDOW else Q) - first, 0),
-        DEPTH,
-    )
+    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t2) - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
         start = first + step % steps * DEPTH
@@ -2169,6 +3061,7 @@ def _scaled_dot_product_attention_vjp_4(
         top = t3 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        position_2 = depth + t1
         q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
@@ -2181,21 +3074,25 @@ def _scaled_dot_product_attention_vjp_4(
             k = tl.load(k_ptr + k_offset_2, mask_3, other=0.0).to(COMPUTE)
             feature_t_inside = feature_t < D
             q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds = depth_inside & feature_t_inside
-            q = tl.load(q_ptr + q_offset_2, holds, other=0.0).to(COMPUTE)
+            holds_2 = depth_inside & feature_t_inside
+            q = tl.load(q_ptr + q_offset_2, holds_2, other=0.0).to(COMPUTE)
             product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(row <= depth + t1, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(row > depth + t2, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(row <= position_2, allowed, float("-inf")) if CAUSAL else allowed
+        if USE_WINDOW:
+            t4 = tl.where(row > position_2 - reach, past, float("-inf"))
+        score = t4 if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
-        t4 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
-        t5 = tl.where(depth_inside, t4, 0.0)
-        grad_v_so_far = _dot(t5, grad_out, grad_v_so_far, OPERAND, PRECISION)
+        t5 = 1.0 / tl.where(total == 0.0, 1.0, total) * weight
+        t6 = tl.where(depth_inside, t5, 0.0)
+        grad_value_so_far = _dot(t6, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False)
 
-    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v_so_far, row_inside & col_inside)
+    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    grad_v = tl.where(is_in_reach, grad_value_so_far, 0.0)
+    tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
 
 
 @triton.jit
@@ -2404,28 +3301,31 @@ def _scaled_dot_product_attention_vjp_6(
         product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
 
     t1 = tl.cast(K, tl.int64) - Q
+    position = q + t1
     if CAUSAL:
-        holds = col <= q + t1
+        holds = col <= position
     if USE_WINDOW:
-        holds_2 = col > q + (t1 - window)
-    position = matrix * rows + row
-    mass = tl.load(mass_ptr + position, row_inside)
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        holds_2 = col > position - reach
+    position_2 = matrix * rows + row
+    mass = tl.load(mass_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
         sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + position, row_inside)
+    peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         t2 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     top = t2 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
-    position_2 = position * K + col
+    is_in_reach = col > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    position_3 = position_2 * K + col
     mask_2 = row_inside & col_inside
-    grad_weight_product = tl.load(grad_weight_product_ptr + position_2, mask_2)
+    grad_weight_product = tl.load(grad_weight_product_ptr + position_3, mask_2)
     t3 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    t4 = tl.where(tl.cast(E, tl.int64) > 0, t3, 0.0)
+    t4 = tl.where(is_in_reach, tl.where(tl.cast(E, tl.int64) > 0, t3, 0.0), 0.0)
     grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t4
     product = product_product_so_far * scale
     if mask_ptr is not None:
@@ -2439,7 +3339,7 @@ def _scaled_dot_product_attention_vjp_6(
     grad_score = grad_weight * weight
     grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
     grad_mask = tl.where(holds, grad_past, 0.0) if CAUSAL else grad_past
-    tl.store(grad_mask_ptr + position_2, grad_mask, mask_2)
+    tl.store(grad_mask_ptr + position_3, grad_mask, mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -2545,31 +3445,34 @@ def _scaled_dot_product_attention_vjp_join_3(
     t1 = row // K
     q = t1 % Q
     t2 = tl.cast(K, tl.int64) - Q
+    position = q + t2
     if CAUSAL:
-        holds = k <= q + t2
+        holds = k <= position
     if USE_WINDOW:
-        holds_2 = k > q + (t2 - window)
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        holds_2 = k > position - reach
     t3 = t1 // Q
     t4 = t3 // G
     b = t4 // H
     h = t4 % H
     g = t3 % G
-    position = ((b * H + h) * G + g) * Q + q
-    mass = tl.load(mass_ptr + position, row_inside)
+    position_2 = ((b * H + h) * G + g) * Q + q
+    mass = tl.load(mass_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks_offset = h * sinks_strides[0] + g * sinks_strides[1]
         sinks = tl.load(sinks_ptr + sinks_offset, row_inside).to(COMPUTE)
-    peak = tl.load(peak_ptr + position, row_inside)
+    peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
     top = t5 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-    grad_total_sum = tl.load(grad_total_sum_ptr + position, row_inside)
+    grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
+    is_in_reach = k > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
     grad_weight_product = tl.load(grad_weight_product_ptr + row, row_inside)
     t6 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-    t7 = tl.where(tl.cast(E, tl.int64) > 0, t6, 0.0)
+    t7 = tl.where(is_in_reach, tl.where(tl.cast(E, tl.int64) > 0, t6, 0.0), 0.0)
     grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t7
     product_product = tl.sum(lane_product_product, 1, keep_dims=True)
     product = product_product * scale
@@ -2676,11 +3579,18 @@ def _scaled_dot_product_attention_jvp(
 
     t1 = tl.cast(K, tl.int64) - rows
     if USE_WINDOW:
-        t2 = t1 - window
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+    position = row + t1
+    if USE_WINDOW:
+        t2 = position - reach
     t3 = matrix // G
     b = t3 // H
     h = t3 % H
     g = matrix % G
+    if USE_WINDOW:
+        t4 = t1 - reach
+        holds = (reach > -2147483647) & (reach < 2147483647)
+        holds_2 = ~holds
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -2688,25 +3598,55 @@ def _scaled_dot_product_attention_jvp(
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(1 - (0 - (first_row + t2)) if USE_WINDOW else 0, tl.int64)), DEPTH
-    )
+    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
     for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + t1 + 1 if CAUSAL else K), DEPTH
+        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
     ):
         depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
-        depth_t_inside = depth_t < K
-        mask = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
-            mask_2 = row_inside & depth_inside
+            mask = row_inside & depth_inside
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_3 = tl.load(mask_ptr + mask_offset_2, mask_2).to(COMPUTE)
+            mask_2 = tl.load(mask_ptr + mask_offset_2, mask).to(COMPUTE)
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+        v_offset_2 = v_offset + col * v_strides[3]
+        depth_t_inside = depth_t < K
+        mask_3 = col_inside & depth_t_inside
+        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        mask_4 = mask_3 & is_in_reach
+        if (
+            sinks_ptr is not None
+            and (
+                (
+                    mask_ptr is not None
+                    and (
+                        tangent_q_ptr is not None
+                        or tangent_k_ptr is not None
+                        or tangent_mask_ptr is not None
+                    )
+                )
+                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+                or tangent_sinks_ptr is not None
+            )
+        ) or (
+            sinks_ptr is None
+            and (
+                (
+                    mask_ptr is not None
+                    and (
+                        tangent_q_ptr is not None
+                        or tangent_k_ptr is not None
+                        or tangent_mask_ptr is not None
+                    )
+                )
+                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            )
+        ):
+            v = tl.load(v_ptr + v_offset_2, mask_4, other=0.0).to(COMPUTE)
         if (
             (
                 (
@@ -2738,48 +3678,72 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and mask_ptr is not None:
             if tangent_mask_ptr is not None:
-                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset_4, mask_2).to(COMPUTE)
+                tangent_mask = tl.load(tangent_mask_ptr + tangent_mask_offset_4, mask).to(COMPUTE)
             else:
                 tangent_mask = 0.0
         if tangent_v_ptr is not None:
             tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
             tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
             tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_v = tl.load(tangent_v_ptr + tangent_v_offset_3, mask, other=0.0).to(COMPUTE)
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_4, other=0.0).to(
+                COMPUTE
+            )
+        if (
+            (
+                mask_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_mask_ptr is not None
+                )
+            )
+            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+        ) and USE_WINDOW:
+            holds_3 = tl.where(holds_2, True, depth_t + rows + reach - K - 1 >= 0)
+        if (
+            mask_ptr is not None
+            and (
+                tangent_q_ptr is not None
+                or tangent_k_ptr is not None
+                or tangent_mask_ptr is not None
+            )
+        ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
+            mask_5 = mask_3 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
+            v_2 = tl.load(v_ptr + v_offset_2, mask_5 & is_in_reach, other=0.0).to(COMPUTE)
         if USE_WINDOW:
-            holds = depth > row + t2
+            holds_4 = depth > t2
         if CAUSAL:
-            holds_2 = depth <= row + t1
+            holds_5 = depth <= position
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
-            mask_4 = row_inside & feature_inside
+            mask_6 = row_inside & feature_inside
             q_offset_2 = q_offset + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0).to(COMPUTE)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
-            holds_3 = depth_inside & feature_t_inside
+            holds_6 = depth_inside & feature_t_inside
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, holds_3, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
-            masked = product + mask_3
+            masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_2, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds, past, float("-inf")) if USE_WINDOW else past
-        t4 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t4, 1, _max_of_floats, keep_dims=True)
+        past = tl.where(holds_5, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_4, past, float("-inf")) if USE_WINDOW else past
+        t6 = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         weight = _exp(score - shift, PRECISE)
-        t5 = tl.where(depth_inside, weight, 0.0)
+        t7 = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        holds_4 = holds if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_5 = (holds_2 if CAUSAL else tl.full((), True, tl.int1)) & holds_4
+        holds_7 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
+        holds_8 = (holds_5 if CAUSAL else tl.full((), True, tl.int1)) & holds_7
         if (
             (
                 mask_ptr is not None
@@ -2800,16 +3764,16 @@ def _scaled_dot_product_attention_jvp(
                     tangent_q_offset + g * tangent_q_strides[2] + row * tangent_q_strides[3]
                 )
                 feature_inside = feature < D
-                mask_4 = row_inside & feature_inside
+                mask_6 = row_inside & feature_inside
                 tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_4, other=0.0).to(
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_6, other=0.0).to(
                     COMPUTE
                 )
                 k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
                 feature_t_inside = feature_t < D
-                holds_3 = depth_inside & feature_t_inside
+                holds_6 = depth_inside & feature_t_inside
                 k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_3, other=0.0).to(COMPUTE)
+                k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
                 tangent_product_product = _dot(
                     tangent_q, k, tangent_product_product, OPERAND, PRECISION
                 )
@@ -2833,14 +3797,14 @@ def _scaled_dot_product_attention_jvp(
                     b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
                 )
                 feature_inside = feature < D
-                mask_4 = row_inside & feature_inside
+                mask_6 = row_inside & feature_inside
                 q_offset_2 = q_offset + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
+                q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0).to(COMPUTE)
                 tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
                 feature_t_inside = feature_t < D
-                holds_3 = depth_inside & feature_t_inside
+                holds_6 = depth_inside & feature_t_inside
                 tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_3, other=0.0).to(
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0).to(
                     COMPUTE
                 )
                 tangent_product_product_2 = _dot(
@@ -2857,9 +3821,9 @@ def _scaled_dot_product_attention_jvp(
             )
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and (tangent_q_ptr is not None or tangent_k_ptr is not None):
-            t6 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
-            t7 = tangent_product_product if tangent_q_ptr is not None else 0.0
-            tangent_product = (tl.cast(t7, COMPUTE) + t6) * scale
+            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
+            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
+            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
         if (
             mask_ptr is not None
             and (
@@ -2868,7 +3832,7 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t8 = tangent_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
+            t10 = tangent_product if tangent_q_ptr is not None or tangent_k_ptr is not None else 0.0
         if (
             (
                 mask_ptr is not None
@@ -2880,7 +3844,7 @@ def _scaled_dot_product_attention_jvp(
             )
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and mask_ptr is not None:
-            tangent_masked = tl.cast(t8, COMPUTE) + tangent_mask
+            tangent_masked = tl.cast(t10, COMPUTE) + tangent_mask
         if (
             mask_ptr is not None
             and (
@@ -2889,11 +3853,11 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            tangent_allowed = tangent_masked if mask_ptr is not None else t8
-            tangent_past = tl.where(holds_2, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds, tangent_past, 0.0) if USE_WINDOW else tangent_past
+            tangent_allowed = tangent_masked if mask_ptr is not None else t10
+            tangent_past = tl.where(holds_5, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
+            tangent_score = tl.where(holds_4, tangent_past, 0.0) if USE_WINDOW else tangent_past
             tangent_weight = tangent_score * weight
-            t9 = tl.where(depth_inside, tl.where(holds_5, tangent_weight, 0.0), 0.0)
+            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
         if (
             sinks_ptr is not None
             and (
@@ -2922,7 +3886,7 @@ def _scaled_dot_product_attention_jvp(
                 or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
             )
         ):
-            out_product_so_far = _dot(t5, v, out_product_so_far * decay, OPERAND, PRECISION)
+            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
         if (
             (
                 sinks_ptr is not None
@@ -2970,11 +3934,13 @@ def _scaled_dot_product_attention_jvp(
             )
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ):
-            tile_tangent_mass = tl.sum(t9, 1, keep_dims=True)
+            tile_tangent_mass = tl.sum(t11, 1, keep_dims=True)
             tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
         if tangent_v_ptr is not None:
-            t10 = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(t5, tangent_v, t10, OPERAND, PRECISION)
+            is_in_reach_2 = depth > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+            t12 = tl.where(depth_inside, tl.where(is_in_reach_2, weight, 0.0), 0.0)
+            t13 = tangent_out_product_so_far * decay
+            tangent_out_product_so_far = _dot(t12, tangent_value, t13, OPERAND, PRECISION)
         if (
             mask_ptr is not None
             and (
@@ -2983,17 +3949,20 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t11 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(t9, v, t11, OPERAND, PRECISION)
-        tile_mass = tl.sum(t5, 1, keep_dims=True)
+            t14 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(t11, v_2, t14, OPERAND, PRECISION, bounded=False)
+        tile_mass = tl.sum(t7, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
-        t12 = tl.where(depth_inside, tl.where(holds_5, 1.0, 0.0), 0.0)
-        tile_tangent_out_sum = tl.sum(t12.to(COMPUTE), 1, keep_dims=True)
+        t15 = tl.where(depth_inside, tl.where(holds_8, 1.0, 0.0), 0.0)
+        tile_tangent_out_sum = tl.sum(t15.to(COMPUTE), 1, keep_dims=True)
         tangent_out_sum_so_far += tile_tangent_out_sum
 
-    holds_6 = tangent_out_sum_so_far > 0.0
-    holds_7 = (
+    holds_9 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        position_2 = rows + reach
+        holds_10 = tl.where(holds_2, True, position_2 - row - 2 >= 0)
+    holds_11 = (
         tl.cast(
             (
                 mask_ptr is not None
@@ -3006,11 +3975,30 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
             tl.int1,
         )
-        & holds_6
+        & holds_9
+    )
+    holds_12 = (position_2 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_13 = holds_11 & (holds_10 if USE_WINDOW else tl.full((), True, tl.int1))
+    holds_14 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_12, True, holds_13)
+    holds_15 = tangent_out_sum_so_far > 0.0
+    holds_16 = (
+        tl.cast(
+            (
+                mask_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_mask_ptr is not None
+                )
+            )
+            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tl.int1,
+        )
+        & holds_15
     )
     if sinks_ptr is not None:
-        holds_8 = holds_7 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_9 = (
+        holds_17 = holds_16 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        holds_18 = (
             tl.cast(
                 (
                     mask_ptr is not None
@@ -3024,21 +4012,21 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_8
+            & holds_17
         )
-    holds_10 = holds_9 if sinks_ptr is not None else holds_7
+    holds_19 = holds_18 if sinks_ptr is not None else holds_16
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t13 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t13 if sinks_ptr is not None else peak_so_far
+        t16 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t16 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
-        t14 = _exp(sinks - shift_2, PRECISE)
-    total = mass + t14 if sinks_ptr is not None else mass
-    holds_11 = total != 0.0
-    holds_12 = (
+        t17 = _exp(sinks - shift_2, PRECISE)
+    total = mass + t17 if sinks_ptr is not None else mass
+    holds_20 = total != 0.0
+    holds_21 = (
         tl.cast(
             (
                 sinks_ptr is not None
@@ -3077,9 +4065,24 @@ def _scaled_dot_product_attention_jvp(
             ),
             tl.int1,
         )
-        & holds_10
+        & holds_19
     )
-    holds_13 = holds_12 & holds_11
+    holds_22 = (
+        tl.cast(
+            (
+                mask_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_mask_ptr is not None
+                )
+            )
+            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            or tangent_v_ptr is not None,
+            tl.int1,
+        )
+        & holds_14
+    )
     if (
         mask_ptr is not None
         and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
@@ -3091,11 +4094,11 @@ def _scaled_dot_product_attention_jvp(
         mask_ptr is not None
         and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
     ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t15 = tangent_out_product
+        t18 = tangent_out_product
     else:
-        t15 = 0.0
-    t16 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    t17 = tl.cast(t15, COMPUTE) + t16
+        t18 = 0.0
+    t19 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
+    t20 = tl.cast(t18, COMPUTE) + t19
     if (
         (
             sinks_ptr is not None
@@ -3174,9 +4177,9 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t18 = tangent_mass
+            t21 = tangent_mass
         else:
-            t18 = 0.0
+            t21 = 0.0
     if (
         (
             (
@@ -3251,7 +4254,7 @@ def _scaled_dot_product_attention_jvp(
             )
         )
     ) and sinks_ptr is not None:
-        t19 = tangent_sinks * t14 if tangent_sinks_ptr is not None else 0.0
+        t22 = tangent_sinks * t17 if tangent_sinks_ptr is not None else 0.0
     if (
         sinks_ptr is not None
         and (
@@ -3280,9 +4283,9 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        tangent_total = tl.cast(t18, COMPUTE) + t19 if sinks_ptr is not None else t18
+        tangent_total = tl.cast(t21, COMPUTE) + t22 if sinks_ptr is not None else t21
         out_product = out_product_so_far * correction
-    t20 = tl.where(total == 0.0, 1.0, total)
+    t23 = tl.where(total == 0.0, 1.0, total)
     if (
         sinks_ptr is not None
         and (
@@ -3311,8 +4314,8 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        out = out_product / t20
-        t21 = t17 - tl.where(holds_10 & holds_11, tangent_total * out, 0.0)
+        out = out_product / t23
+        t24 = t20 - tl.where(holds_19 & holds_20, tangent_total * out, 0.0)
     if (
         sinks_ptr is not None
         and (
@@ -3341,29 +4344,13 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        t22 = t21
+        t25 = t24
     else:
-        t22 = t17
-    tangent_out = t22 / t20
-    holds_14 = (
-        tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        | holds_13
-    )
-    tangent_out_2 = tl.where(holds_14, tangent_out, 0.0)
-    position = (matrix * rows + row) * E + col
-    tl.store(tangent_out_ptr + position, tangent_out_2, row_inside & col_inside)
+        t25 = t20
+    tangent_out = t25 / t23
+    tangent_out_2 = tl.where(holds_22 | (holds_21 & holds_20), tangent_out, 0.0)
+    position_3 = (matrix * rows + row) * E + col
+    tl.store(tangent_out_ptr + position_3, tangent_out_2, row_inside & col_inside)
 
 
 def _prepare(inputs, scale, causal, window):
@@ -3395,30 +4382,91 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
     call = call.laid_out({"q": q, "k": k, "v": v, "mask": mask, "sinks": sinks})
     B = call.size["B"]
     H = call.size["H"]
+    K = call.size["K"]
     G = call.size["G"]
     Q = call.size["Q"]
+    width = (B * H * K * (G * Q) // 16777216 + 1) * 256
+    pieces = (G * Q + width - 1) // width
     mass = call.scratch(B * H * G * Q) if save else None
     peak = call.scratch(B * H * G * Q) if save else None
     E = call.size["E"]
     out_product = call.scratch(B * H * G * Q * E) if save else None
-    K = call.size["K"]
+    is_allowed_sum = call.scratch(B * H * K) if save and mask is not None else None
+    is_allowed_sum_2 = call.scratch(B * H * K) if mask is not None else None
+    is_allowed_sum_pieces = (
+        call.scratch(B * H * K * pieces) if G * Q >= 1024 and B * H * K <= 16384 else None
+    )
     D = call.size["D"]
     window = call.params["window"]
     scale = call.params["scale"]
     causal = call.params["causal"]
+    if not (G * Q >= 1024 and B * H * K <= 16384) and (
+        is_allowed_sum is not None or mask is not None
+    ):
+        grid, tiling = _tall_tiling(B * H * K, G * Q)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_1,
+            grid,
+            mask,
+            is_allowed_sum,
+            is_allowed_sum_2,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            K,
+            H,
+            Q,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384:
+        grid, tiling = _pieces_tiling(B * H * K, pieces, width, tall=True)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_pieces,
+            grid,
+            mask,
+            is_allowed_sum_pieces,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            pieces,
+            K,
+            H,
+            Q,
+            width,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384 and (is_allowed_sum is not None or mask is not None):
+        grid, tiling = _tall_tiling(B * H * K, pieces)
+        call.launch(
+            _scaled_dot_product_attention_bool_forward_join,
+            grid,
+            is_allowed_sum_pieces,
+            is_allowed_sum,
+            is_allowed_sum_2,
+            B * H * K,
+            pieces,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
     operand = call.operand_dtype("T")
     precise = call.is_precise("M", "T")
     grid, tiling = _product_tiling(
         B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
     call.launch(
-        _scaled_dot_product_attention_bool_forward,
+        _scaled_dot_product_attention_bool_forward_2,
         grid,
         q,
         k,
         v,
         mask,
         sinks,
+        is_allowed_sum_2,
         out,
         mass,
         peak,
@@ -3442,12 +4490,15 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         PRECISE=precise,
         OPERAND=operand,
         PRECISION="ieee",
+        enable_fp_fusion=False,
         **tiling,
     )
-    return out, mass, peak, out_product
+    return out, mass, peak, out_product, is_allowed_sum
 
 
-def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
+def _vjp_bool(
+    call, wanted, q, k, v, mask, sinks, mass, peak, out_product, is_allowed_sum, grad_out
+):
     if grad_out is None:
         return None, None, None, None, None
     grad_q = call.empty("q") if "q" in wanted else None
@@ -3468,6 +4519,11 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
     tiles = 1 if E <= 8192 else (E + 2047) // 2048
     width = (B * H * G * Q * E // 1048576 + 1) * 1024
     pieces = (E + width - 1) // width
+    K = call.size["K"]
+    width_2 = (B * H * G * Q * K // 1048576 + 1) * 1024
+    pieces_2 = (K + width_2 - 1) // width_2
+    width_3 = (B * H * K * (G * Q) // 16777216 + 1) * 256
+    pieces_3 = (G * Q + width_3 - 1) // width_3
     grad_sinks_sum_partial = (
         call.scratch(strips * H * G * tiles) if grad_sinks is not None else None
     )
@@ -3478,8 +4534,19 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
     grad_total_sum_pieces = (
         call.scratch(B * H * G * Q * pieces) if E >= 65536 and B * H * G * Q <= 127 else None
     )
+    grad_k_sum = call.scratch(B * H * G * Q) if grad_k is not None and mask is not None else None
+    grad_k_sum_pieces = (
+        call.scratch(B * H * G * Q * pieces_2)
+        if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None
+        else None
+    )
+    grad_q_sum = call.scratch(B * H * K) if grad_q is not None and mask is not None else None
+    grad_q_sum_pieces = (
+        call.scratch(B * H * K * pieces_3)
+        if G * Q >= 1024 and B * H * K <= 16384 and grad_q_sum is not None
+        else None
+    )
     D = call.size["D"]
-    K = call.size["K"]
     window = call.params["window"]
     scale = call.params["scale"]
     causal = call.params["causal"]
@@ -3507,6 +4574,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
@@ -3533,13 +4601,14 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E >= 65536 and B * H * G * Q <= 127:
         precise = call.is_precise("T")
         grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_pieces,
+            _scaled_dot_product_attention_bool_vjp_pieces_1,
             grid,
             sinks,
             grad_out,
@@ -3558,6 +4627,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
@@ -3566,7 +4636,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             B * H * G * Q, pieces, accumulators=1, items=16 if precise else 32
         )
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_join,
+            _scaled_dot_product_attention_bool_vjp_join_1,
             grid,
             grad_total_sum_pieces,
             grad_total_sum,
@@ -3575,13 +4645,14 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and grad_sinks is not None:
         precise = True
         grid, tiling = _pointwise_tiling(B * Q, E, strips * H * G, items=16 if precise else 32)
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_wide,
+            _scaled_dot_product_attention_bool_vjp_wide_1,
             grid,
             sinks,
             mass,
@@ -3598,16 +4669,169 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if grad_sinks is not None:
+        precise = True
+        grid, tiling = _loop_tiling(
+            H * G, strips * tiles, accumulators=1, items=16 if precise else 32
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_finish,
+            grid,
+            grad_sinks_sum_partial,
+            grad_sinks,
+            H * G,
+            strips * tiles,
+            tiles,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if K <= 8192 and grad_k is not None and mask is not None:
+        grid, tiling = _row_tiling(B * H * G * Q, K)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_2,
+            grid,
+            mask,
+            grad_k_sum,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            Q,
+            G,
+            H,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if (
+        K > 8192
+        and not (K >= 65536 and B * H * G * Q <= 127)
+        and grad_k is not None
+        and mask is not None
+    ):
+        ragged = call.is_ragged(B * H * G * Q, K, mask)
+        precise = call.is_precise("M")
+        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=1, items=16 if precise else 32)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_wide_2,
+            grid,
+            mask,
+            grad_k_sum,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            Q,
+            G,
+            H,
+            COMPUTE=call.tl_dtype["real"],
+            RAGGED=ragged,
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if K >= 65536 and B * H * G * Q <= 127 and grad_k_sum is not None:
+        grid, tiling = _pieces_tiling(B * H * G * Q, pieces_2, width_2)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_pieces_2,
+            grid,
+            mask,
+            grad_k_sum_pieces,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            pieces_2,
+            Q,
+            G,
+            H,
+            width_2,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if K >= 65536 and B * H * G * Q <= 127 and grad_k is not None and mask is not None:
+        ragged = call.is_ragged(B * H * G * Q, pieces_2, grad_k_sum_pieces)
+        precise = True
+        grid, tiling = _loop_tiling(
+            B * H * G * Q, pieces_2, accumulators=1, items=16 if precise else 32
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_join_2,
+            grid,
+            grad_k_sum_pieces,
+            grad_k_sum,
+            B * H * G * Q,
+            pieces_2,
+            COMPUTE=call.tl_dtype["real"],
+            RAGGED=ragged,
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if not (G * Q >= 1024 and B * H * K <= 16384) and grad_q is not None and mask is not None:
+        grid, tiling = _tall_tiling(B * H * K, G * Q)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_3,
+            grid,
+            mask,
+            grad_q_sum,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            K,
+            H,
+            Q,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384 and grad_q_sum is not None:
+        grid, tiling = _pieces_tiling(B * H * K, pieces_3, width_3, tall=True)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_pieces_3,
+            grid,
+            mask,
+            grad_q_sum_pieces,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            pieces_3,
+            K,
+            H,
+            Q,
+            width_3,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384 and grad_q is not None and mask is not None:
+        grid, tiling = _tall_tiling(B * H * K, pieces_3)
+        call.launch(
+            _scaled_dot_product_attention_bool_vjp_join_3,
+            grid,
+            grad_q_sum_pieces,
+            grad_q_sum,
+            B * H * K,
+            pieces_3,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_q is not None:
         operand = call.operand_dtype("T")
         precise = call.is_precise("M", "T")
         grid, tiling = _product_tiling(
-            B * H * G, Q, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D)
+            B * H * G,
+            Q,
+            D,
+            operand,
+            held=(1, 2),
+            loads=(1, 1, 2, 2),
+            features=max(E, D),
+            stats=True,
         )
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_2,
+            _scaled_dot_product_attention_bool_vjp_4,
             grid,
             q,
             k,
@@ -3617,7 +4841,9 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             grad_out,
             mass,
             peak,
+            is_allowed_sum,
             grad_total_sum,
+            grad_q_sum,
             grad_q,
             call.stride["q"],
             call.stride["k"],
@@ -3639,6 +4865,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_k is not None:
@@ -3648,7 +4875,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
         )
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_3,
+            _scaled_dot_product_attention_bool_vjp_5,
             grid,
             q,
             k,
@@ -3658,7 +4885,9 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             grad_out,
             mass,
             peak,
+            is_allowed_sum,
             grad_total_sum,
+            grad_k_sum,
             grad_k,
             call.stride["q"],
             call.stride["k"],
@@ -3680,6 +4909,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_v is not None:
@@ -3689,7 +4919,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
         )
         call.launch(
-            _scaled_dot_product_attention_bool_vjp_4,
+            _scaled_dot_product_attention_bool_vjp_6,
             grid,
             q,
             k,
@@ -3698,6 +4928,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             grad_out,
             mass,
             peak,
+            is_allowed_sum,
             grad_v,
             call.stride["q"],
             call.stride["k"],
@@ -3718,22 +4949,7 @@ def _vjp_bool(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
-            **tiling,
-        )
-    if grad_sinks is not None:
-        precise = True
-        grid, tiling = _loop_tiling(
-            H * G, strips * tiles, accumulators=1, items=16 if precise else 32
-        )
-        call.launch(
-            _scaled_dot_product_attention_bool_vjp_finish,
-            grid,
-            grad_sinks_sum_partial,
-            grad_sinks,
-            H * G,
-            strips * tiles,
-            tiles,
-            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return grad_q, grad_k, grad_v, None, grad_sinks
@@ -3769,24 +4985,193 @@ def _jvp_bool(
             "tangent_sinks": tangent_sinks,
         }
     )
-    Q = call.size["Q"]
-    E = call.size["E"]
-    K = call.size["K"]
-    G = call.size["G"]
-    H = call.size["H"]
-    D = call.size["D"]
-    window = call.params["window"]
-    scale = call.params["scale"]
-    causal = call.params["causal"]
     B = call.size["B"]
+    H = call.size["H"]
+    G = call.size["G"]
+    Q = call.size["Q"]
+    K = call.size["K"]
+    width = (B * H * G * Q * K // 1048576 + 1) * 1024
+    pieces = (K + width - 1) // width
+    width_2 = (B * H * K * (G * Q) // 16777216 + 1) * 256
+    pieces_2 = (G * Q + width_2 - 1) // width_2
+    tangent_out_sum = (
+        call.scratch(B * H * G * Q) if tangent_out is not None and mask is not None else None
+    )
+    tangent_out_sum_2 = call.scratch(B * H * G * Q) if tangent_out is not None else None
+    tangent_out_sum_pieces = (
+        call.scratch(B * H * G * Q * pieces)
+        if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum is not None
+        else None
+    )
+    tangent_out_sum_pieces_2 = (
+        call.scratch(B * H * G * Q * pieces)
+        if K >= 65536 and B * H * G * Q <= 127 and tangent_out_sum_2 is not None
+        else None
+    )
+    is_allowed_sum_2 = (
+        call.scratch(B * H * K) if tangent_out is not None and mask is not None else None
+    )
+    is_allowed_sum_pieces = (
+        call.scratch(B * H * K * pieces_2)
+        if G * Q >= 1024 and B * H * K <= 16384 and is_allowed_sum_2 is not None
+        else None
+    )
+    window = call.params["window"]
+    causal = call.params["causal"]
+    E = call.size["E"]
+    D = call.size["D"]
+    scale = call.params["scale"]
+    if K <= 8192 and tangent_out is not None:
+        grid, tiling = _row_tiling(B * H * G * Q, K)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_1,
+            grid,
+            mask,
+            tangent_out_sum,
+            tangent_out_sum_2,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            Q,
+            G,
+            H,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if K > 8192 and not (K >= 65536 and B * H * G * Q <= 127) and tangent_out is not None:
+        ragged = call.is_ragged(B * H * G * Q, K, mask)
+        precise = call.is_precise("M")
+        grid, tiling = _loop_tiling(B * H * G * Q, K, accumulators=2, items=16 if precise else 32)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_wide,
+            grid,
+            mask,
+            tangent_out_sum,
+            tangent_out_sum_2,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            Q,
+            G,
+            H,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
+            COMPUTE=call.tl_dtype["real"],
+            RAGGED=ragged,
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if (
+        K >= 65536
+        and B * H * G * Q <= 127
+        and (tangent_out_sum is not None or tangent_out_sum_2 is not None)
+    ):
+        grid, tiling = _pieces_tiling(B * H * G * Q, pieces, width)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_pieces_1,
+            grid,
+            mask,
+            tangent_out_sum_pieces,
+            tangent_out_sum_pieces_2,
+            call.stride["mask"],
+            B * H * G * Q,
+            K,
+            pieces,
+            Q,
+            G,
+            H,
+            width,
+            window,
+            CAUSAL=causal,
+            USE_WINDOW=window > 0,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if K >= 65536 and B * H * G * Q <= 127 and tangent_out is not None:
+        ragged = call.is_ragged(
+            B * H * G * Q, pieces, tangent_out_sum_pieces_2, tangent_out_sum_pieces
+        )
+        precise = True
+        grid, tiling = _loop_tiling(
+            B * H * G * Q, pieces, accumulators=2, items=16 if precise else 32
+        )
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_join_1,
+            grid,
+            tangent_out_sum_pieces,
+            tangent_out_sum_pieces_2,
+            tangent_out_sum,
+            tangent_out_sum_2,
+            B * H * G * Q,
+            pieces,
+            COMPUTE=call.tl_dtype["real"],
+            RAGGED=ragged,
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if not (G * Q >= 1024 and B * H * K <= 16384) and tangent_out is not None and mask is not None:
+        grid, tiling = _tall_tiling(B * H * K, G * Q)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_2,
+            grid,
+            mask,
+            is_allowed_sum_2,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            K,
+            H,
+            Q,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384 and is_allowed_sum_2 is not None:
+        grid, tiling = _pieces_tiling(B * H * K, pieces_2, width_2, tall=True)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_pieces_2,
+            grid,
+            mask,
+            is_allowed_sum_pieces,
+            call.stride["mask"],
+            B * H * K,
+            G * Q,
+            pieces_2,
+            K,
+            H,
+            Q,
+            width_2,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
+    if G * Q >= 1024 and B * H * K <= 16384 and tangent_out is not None and mask is not None:
+        grid, tiling = _tall_tiling(B * H * K, pieces_2)
+        call.launch(
+            _scaled_dot_product_attention_bool_jvp_join_2,
+            grid,
+            is_allowed_sum_pieces,
+            is_allowed_sum_2,
+            B * H * K,
+            pieces_2,
+            COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
+            **tiling,
+        )
     if tangent_out is not None:
         operand = call.operand_dtype("T")
         precise = call.is_precise("M", "T")
         grid, tiling = _product_tiling(
-            B * H * G, Q, E, operand, held=(3, 3), loads=(1, 2, 2, 2), features=D
+            B * H * G, Q, E, operand, held=(3, 3), loads=(1, 3, 2, 2), features=D, stats=True
         )
         call.launch(
-            _scaled_dot_product_attention_bool_jvp,
+            _scaled_dot_product_attention_bool_jvp_3,
             grid,
             q,
             k,
@@ -3797,6 +5182,9 @@ def _jvp_bool(
             tangent_k,
             tangent_v,
             tangent_sinks,
+            tangent_out_sum,
+            tangent_out_sum_2,
+            is_allowed_sum_2,
             tangent_out,
             call.stride["q"],
             call.stride["k"],
@@ -3821,6 +5209,7 @@ def _jvp_bool(
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     return (tangent_out,)
@@ -3878,6 +5267,7 @@ def _forward(call, save, q, k, v, mask, sinks):
         PRECISE=precise,
         OPERAND=operand,
         PRECISION="ieee",
+        enable_fp_fusion=False,
         **tiling,
     )
     return out, mass, peak, out_product
@@ -3969,6 +5359,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and not (E >= 65536 and B * H * G * Q <= 127):
@@ -3995,6 +5386,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E >= 65536 and B * H * G * Q <= 127:
@@ -4020,6 +5412,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
         ragged = call.is_ragged(B * H * G * Q, pieces, grad_total_sum_pieces)
@@ -4037,6 +5430,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             pieces,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=False,
             **tiling,
         )
     if E > 8192 and grad_sinks is not None:
@@ -4060,6 +5454,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             tiles,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_q is not None:
@@ -4101,6 +5496,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_k is not None:
@@ -4142,6 +5538,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_v is not None:
@@ -4180,6 +5577,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4204,6 +5602,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4234,6 +5633,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4250,6 +5650,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             B * H * G * Q * K,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4289,6 +5690,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     if (
@@ -4319,6 +5721,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
         precise = True
@@ -4349,6 +5752,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=False,
             **tiling,
         )
     if grad_sinks is not None:
@@ -4365,6 +5769,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             strips * tiles,
             tiles,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=False,
             **tiling,
         )
     return grad_q, grad_k, grad_v, call.unstretch("mask", grad_mask), grad_sinks
@@ -4438,7 +5843,7 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
         operand = call.operand_dtype("T", "M")
         precise = call.is_precise("T", "M")
         grid, tiling = _product_tiling(
-            B * H * G, Q, E, operand, held=(3, 3), loads=(2, 2, 2, 2), features=D
+            B * H * G, Q, E, operand, held=(3, 3), loads=(2, 3, 2, 2), features=D
         )
         call.launch(
             _scaled_dot_product_attention_jvp,
@@ -4478,6 +5883,7 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
             PRECISE=precise,
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=False,
             **tiling,
         )
     return (tangent_out,)
@@ -4508,7 +5914,7 @@ _SCHEMAS = (
     ),
     "Tensor?[] tensors, float? p0, bool? p1, SymInt? p2",
 )
-_IS_INTERPRETED = not isinstance(_scaled_dot_product_attention_bool_forward, triton.JITFunction)
+_IS_INTERPRETED = not isinstance(_scaled_dot_product_attention_bool_forward_1, triton.JITFunction)
 
 # The dimensions along which the op is a plain map, so that vmap and DTensor can use them.
 _INDEPENDENT = ("E",)
@@ -4527,13 +5933,14 @@ _OVERLOADS = {
         forward=_forward_bool,
         vjp=_vjp_bool,
         jvp=_jvp_bool,
-        results=("out", "mass", "peak", "out_product"),
-        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product"),
+        results=("out", "mass", "peak", "out_product", "is_allowed_sum"),
+        saved=("q", "k", "v", "mask", "sinks", "mass", "peak", "out_product", "is_allowed_sum"),
         constant=("mask",),
         statistics={
             "mass": ("real", "B", "H", "G", "Q"),
             "peak": ("real", "B", "H", "G", "Q"),
             "out_product": ("real", "B", "H", "G", "Q", "E"),
+            "is_allowed_sum": ("real", "B", "H", "K"),
         },
     ),
     ("float", "float", "float"): SimpleNamespace(
@@ -4583,8 +5990,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
@@ -4677,7 +6083,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 @functools.cache

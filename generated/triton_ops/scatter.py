@@ -1054,6 +1054,7 @@ def _forward_int(call, save, x, idx, u):
         a_pitch,
         R,
         a_shape,
+        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(1, A)
@@ -1068,6 +1069,7 @@ def _forward_int(call, save, x, idx, u):
         1,
         A,
         T=call.tl_dtype["T"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1140,6 +1142,7 @@ def _forward(call, save, x, idx, u):
         R,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1155,6 +1158,7 @@ def _forward(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1219,6 +1223,7 @@ def _vjp(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1252,6 +1257,7 @@ def _vjp(call, wanted, idx, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1327,6 +1333,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             R,
             a_shape,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1343,6 +1350,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1416,6 +1424,7 @@ def _forward_complex(call, save, x, idx, u):
         R,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     grid, tiling = _pointwise_tiling(batch, W, items=4)
@@ -1443,6 +1452,7 @@ def _forward_complex(call, save, x, idx, u):
         R,
         a_shape,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     precise = call.is_precise("T")
@@ -1459,6 +1469,7 @@ def _forward_complex(call, save, x, idx, u):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1522,6 +1533,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             1,
             A,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1552,6 +1564,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, None, grad_u
@@ -1632,6 +1645,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             R,
             a_shape,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pointwise_tiling(batch, W, items=4)
@@ -1659,6 +1673,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             R,
             a_shape,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     precise = call.is_precise("T")
@@ -1676,6 +1691,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         A,
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1837,8 +1853,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -765,6 +765,7 @@ def _forward_int(call, save, x, idx, u):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, x, y_scatter, y)
@@ -782,6 +783,7 @@ def _forward_int(call, save, x, idx, u):
         N,
         T=call.tl_dtype["T"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -810,6 +812,7 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, x, y_scatter, y)
@@ -830,6 +833,7 @@ def _forward(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -864,6 +868,7 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -887,6 +892,7 @@ def _vjp(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -922,6 +928,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, tangent_x, tangent_y_scatter, tangent_y)
@@ -943,6 +950,7 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -972,6 +980,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -990,6 +999,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, y_real_scatter, y_imag_scatter)
@@ -1011,6 +1021,7 @@ def _forward_complex(call, save, x, idx, u):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -1040,6 +1051,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -1060,6 +1072,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), None, call.unstretch("u", grad_u)
@@ -1098,6 +1111,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
         ragged = call.is_ragged(batch, M, idx)
@@ -1116,6 +1130,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     ragged = call.is_ragged(batch, N, tangent_y_real_scatter, tangent_y_imag_scatter)
@@ -1138,6 +1153,7 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         HAS_TANGENT_U=tangent_u is not None,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1250,8 +1266,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

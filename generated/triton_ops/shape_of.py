@@ -89,7 +89,7 @@ def _forward_bool(call, save, x):
     y = call.empty("y")
     N = call.size["N"]
     grid, tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_bool_forward, grid, y, 1, 1, N, **tiling)
+    call.launch(_shape_of_bool_forward, grid, y, 1, 1, N, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -97,7 +97,7 @@ def _forward_int(call, save, x):
     y = call.empty("y")
     N = call.size["N"]
     grid, tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_int_forward, grid, y, 1, 1, N, **tiling)
+    call.launch(_shape_of_int_forward, grid, y, 1, 1, N, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -105,7 +105,7 @@ def _forward(call, save, x):
     y = call.empty("y")
     N = call.size["N"]
     grid, tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_forward, grid, y, 1, 1, N, **tiling)
+    call.launch(_shape_of_forward, grid, y, 1, 1, N, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -113,7 +113,7 @@ def _forward_complex(call, save, x):
     y = call.empty("y")
     N = call.size["N"]
     grid, tiling = _pointwise_tiling(1, 1)
-    call.launch(_shape_of_complex_forward, grid, y, 1, 1, N, **tiling)
+    call.launch(_shape_of_complex_forward, grid, y, 1, 1, N, enable_fp_fusion=True, **tiling)
     return (y,)
 
 
@@ -217,8 +217,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

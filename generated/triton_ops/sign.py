@@ -358,6 +358,7 @@ def _forward_int(call, save, x):
         outer,
         inner,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -384,6 +385,7 @@ def _forward(call, save, x):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -405,6 +407,7 @@ def _forward_complex(call, save, x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -432,6 +435,7 @@ def _vjp_complex(call, wanted, x, grad_y):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -457,6 +461,7 @@ def _jvp_complex(call, x, tangent_x):
         outer,
         inner,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -552,8 +557,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -495,6 +495,7 @@ def _forward_bool(call, save, x):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -532,6 +533,7 @@ def _forward_int(call, save, x):
         a_shape,
         R,
         a_pitch,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -571,6 +573,7 @@ def _forward(call, save, x):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -615,6 +618,7 @@ def _vjp(call, wanted, grad_y):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -656,6 +660,7 @@ def _jvp(call, x, tangent_x):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -694,6 +699,7 @@ def _forward_complex(call, save, x):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -737,6 +743,7 @@ def _vjp_complex(call, wanted, grad_y):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -777,6 +784,7 @@ def _jvp_complex(call, x, tangent_x):
         R,
         a_pitch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -884,8 +892,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -665,6 +665,7 @@ def _forward_bool(call, save, x, u):
         R,
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -706,6 +707,7 @@ def _forward_int(call, save, x, u):
         R,
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -749,6 +751,7 @@ def _forward(call, save, x, u):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -795,6 +798,7 @@ def _vjp(call, wanted, grad_y):
             R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -817,6 +821,7 @@ def _vjp(call, wanted, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -862,6 +867,7 @@ def _jvp(call, x, u, tangent_x, tangent_u):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -904,6 +910,7 @@ def _forward_complex(call, save, x, u):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -949,6 +956,7 @@ def _vjp_complex(call, wanted, grad_y):
             R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_u is not None:
@@ -970,6 +978,7 @@ def _vjp_complex(call, wanted, grad_y):
             R,
             a_pitch,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_x, grad_u
@@ -1014,6 +1023,7 @@ def _jvp_complex(call, x, u, tangent_x, tangent_u):
         b_pitch,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1125,8 +1135,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

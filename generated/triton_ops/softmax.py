@@ -643,6 +643,7 @@ def _forward(call, save, x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -666,6 +667,7 @@ def _forward(call, save, x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -685,6 +687,7 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
         precise = call.is_precise("T")
@@ -705,6 +708,7 @@ def _forward(call, save, x):
             width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -745,6 +749,7 @@ def _vjp(call, wanted, y, grad_y):
             batch,
             N,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed) and not (
@@ -769,6 +774,7 @@ def _vjp(call, wanted, y, grad_y):
             N,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (1024 if call.is_crossed else 65536) <= N and batch <= (16384 if call.is_crossed else 127):
@@ -787,6 +793,7 @@ def _vjp(call, wanted, y, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _pieces_tiling(batch, pieces, width, tall=call.is_crossed)
@@ -806,6 +813,7 @@ def _vjp(call, wanted, y, grad_y):
             pieces,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (grad_x,)
@@ -835,6 +843,7 @@ def _jvp(call, x, tangent_x):
             N,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (N <= 8192 and not call.is_crossed):
@@ -858,6 +867,7 @@ def _jvp(call, x, tangent_x):
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -920,8 +930,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

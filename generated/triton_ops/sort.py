@@ -632,6 +632,7 @@ def _forward_bool(call, save, x):
         call.merged["..."],
         batch,
         N,
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -648,6 +649,7 @@ def _forward_bool(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -667,6 +669,7 @@ def _forward_bool(call, save, x):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -693,6 +696,7 @@ def _forward_int(call, save, x):
         batch,
         N,
         T=call.tl_dtype["T"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -709,6 +713,7 @@ def _forward_int(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -728,6 +733,7 @@ def _forward_int(call, save, x):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -755,6 +761,7 @@ def _forward(call, save, x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -772,6 +779,7 @@ def _forward(call, save, x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -796,6 +804,7 @@ def _forward(call, save, x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return y, order
@@ -825,6 +834,7 @@ def _vjp(call, wanted, x, order, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -842,6 +852,7 @@ def _vjp(call, wanted, x, order, grad_y):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -870,6 +881,7 @@ def _jvp(call, x, tangent_x):
         batch,
         N,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     if N > 2048:
@@ -887,6 +899,7 @@ def _jvp(call, x, tangent_x):
                 batch,
                 N,
                 run,
+                enable_fp_fusion=True,
                 **tiling,
             )
             order_keys, order_merged_keys = order_merged_keys, order_keys
@@ -910,6 +923,7 @@ def _jvp(call, x, tangent_x):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1005,8 +1019,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

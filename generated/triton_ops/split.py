@@ -348,7 +348,17 @@ def _forward_bool(call, save, x):
     batch = call.size["..."]
     grid, tiling = _pointwise_tiling(1, batch)
     call.launch(
-        _split_bool_forward, grid, x, a, b, call.stride["x"], call.merged["..."], 1, batch, **tiling
+        _split_bool_forward,
+        grid,
+        x,
+        a,
+        b,
+        call.stride["x"],
+        call.merged["..."],
+        1,
+        batch,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return a, b
 
@@ -360,7 +370,17 @@ def _forward_int(call, save, x):
     batch = call.size["..."]
     grid, tiling = _pointwise_tiling(1, batch)
     call.launch(
-        _split_int_forward, grid, x, a, b, call.stride["x"], call.merged["..."], 1, batch, **tiling
+        _split_int_forward,
+        grid,
+        x,
+        a,
+        b,
+        call.stride["x"],
+        call.merged["..."],
+        1,
+        batch,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return a, b
 
@@ -383,6 +403,7 @@ def _forward(call, save, x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return a, b
@@ -411,6 +432,7 @@ def _vjp(call, wanted, grad_a, grad_b):
         2,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -436,6 +458,7 @@ def _jvp(call, x, tangent_x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return tangent_a, tangent_b
@@ -458,6 +481,7 @@ def _forward_complex(call, save, x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return a, b
@@ -484,6 +508,7 @@ def _vjp_complex(call, wanted, grad_a, grad_b):
         batch,
         2,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -508,6 +533,7 @@ def _jvp_complex(call, x, tangent_x):
         1,
         batch,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return tangent_a, tangent_b
@@ -616,8 +642,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -278,6 +278,7 @@ def _forward(call, save, gate, up):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -315,6 +316,7 @@ def _vjp(call, wanted, gate, up, grad_y):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("gate", grad_gate), call.unstretch("up", grad_up)
@@ -352,6 +354,7 @@ def _jvp(call, gate, up, tangent_gate, tangent_up):
         COMPUTE=call.tl_dtype["real"],
         PRECISE=precise,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -418,8 +421,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

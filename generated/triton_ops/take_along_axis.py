@@ -549,6 +549,7 @@ def _forward_bool(call, save, x, idx):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -576,6 +577,7 @@ def _forward_int(call, save, x, idx):
         M,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -607,6 +609,7 @@ def _forward(call, save, x, idx):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -639,6 +642,7 @@ def _vjp(call, wanted, idx, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_2, grad_x)
@@ -656,6 +660,7 @@ def _vjp(call, wanted, idx, grad_y):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -689,6 +694,7 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -717,6 +723,7 @@ def _forward_complex(call, save, x, idx):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -750,6 +757,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, M, idx)
@@ -768,6 +776,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     ragged = call.is_ragged(batch, N, grad_x_real, grad_x_imag)
@@ -786,6 +795,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         batch,
         N,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return grad_x, None
@@ -816,6 +826,7 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         N,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -937,8 +948,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -268,7 +268,16 @@ def _forward_bool(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _transpose_bool_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, A, **tiling
+        _transpose_bool_forward,
+        grid,
+        x,
+        y,
+        call.stride["x"],
+        call.merged["A"],
+        1,
+        A,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (y,)
 
@@ -279,7 +288,16 @@ def _forward_int(call, save, x):
     A = call.size["A"]
     grid, tiling = _pointwise_tiling(1, A)
     call.launch(
-        _transpose_int_forward, grid, x, y, call.stride["x"], call.merged["A"], 1, A, **tiling
+        _transpose_int_forward,
+        grid,
+        x,
+        y,
+        call.stride["x"],
+        call.merged["A"],
+        1,
+        A,
+        enable_fp_fusion=True,
+        **tiling,
     )
     return (y,)
 
@@ -300,6 +318,7 @@ def _forward(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -326,6 +345,7 @@ def _vjp(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -349,6 +369,7 @@ def _jvp(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -369,6 +390,7 @@ def _forward_complex(call, save, x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -394,6 +416,7 @@ def _vjp_complex(call, wanted, grad_y):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -416,6 +439,7 @@ def _jvp_complex(call, x, tangent_x):
         1,
         A,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -520,8 +544,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

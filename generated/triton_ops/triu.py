@@ -432,6 +432,7 @@ def _forward_bool(call, save, x):
         M,
         k,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -459,6 +460,7 @@ def _forward_int(call, save, x):
         M,
         k,
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -490,6 +492,7 @@ def _forward(call, save, x):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -525,6 +528,7 @@ def _vjp(call, wanted, grad_y):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -558,6 +562,7 @@ def _jvp(call, x, tangent_x):
         k,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -584,6 +589,7 @@ def _forward_complex(call, save, x):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (y,)
@@ -614,6 +620,7 @@ def _vjp_complex(call, wanted, grad_y):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (grad_x,)
@@ -642,6 +649,7 @@ def _jvp_complex(call, x, tangent_x):
         M,
         k,
         COMPUTE=call.tl_dtype["real"],
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -749,8 +757,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

@@ -562,6 +562,7 @@ def _forward(call, save, x, w):
             K,
             D,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * D <= 16384:
@@ -581,6 +582,7 @@ def _forward(call, save, x, w):
             D,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * D, pieces)
@@ -592,6 +594,7 @@ def _forward(call, save, x, w):
             batch * D,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -634,6 +637,7 @@ def _vjp(call, wanted, x, w, grad_y):
             D,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if D > 8192 and not (D >= 65536 and batch * K <= 127):
@@ -657,6 +661,7 @@ def _vjp(call, wanted, x, w, grad_y):
             K,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     if D >= 65536 and batch * K <= 127 and grad_w is not None:
@@ -676,6 +681,7 @@ def _vjp(call, wanted, x, w, grad_y):
             K,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if D >= 65536 and batch * K <= 127:
@@ -697,6 +703,7 @@ def _vjp(call, wanted, x, w, grad_y):
             width,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("x", grad_x), call.unstretch("w", grad_w)
@@ -734,6 +741,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             K,
             D,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * D <= 16384:
@@ -757,6 +765,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             D,
             width,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * D, pieces)
@@ -768,6 +777,7 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             batch * D,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -837,8 +847,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):

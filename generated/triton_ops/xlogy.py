@@ -245,6 +245,7 @@ def _forward(call, save, x, y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (out,)
@@ -281,6 +282,7 @@ def _vjp(call, wanted, x, y, grad_out):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return call.unstretch("x", grad_x), call.unstretch("y", grad_y)
@@ -317,6 +319,7 @@ def _jvp(call, x, y, tangent_x, tangent_y):
         inner,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_out,)
@@ -383,8 +386,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
