@@ -8,17 +8,36 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # JAX runs each reference once, so optimising it takes longer than it saves.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
+import pytest
 import torch
-
-# Triton fixes its mode at import, so this comes before any test imports a packaged kernel.
-if not torch.cuda.is_available():
-    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 # A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Most objects are those of torch, JAX and the tests' parameters, and never become garbage.
 gc.set_threshold(50_000)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--ptx",
+        choices=("sm_90", "sm_80"),
+        help="run the tests marked `triton` as code compiled for this GPU, on the PTX runner",
+    )
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    """Triton fixes its mode at import, so this comes before any test imports a kernel."""
+    if gpu := config.getoption("ptx"):
+        os.environ.pop("TRITON_INTERPRET", None)
+        import ptx_driver
+
+        ptx_driver.install(gpu)
+        chosen = config.option.markexpr
+        config.option.markexpr = f"triton and ({chosen})" if chosen else "triton"
+    elif not torch.cuda.is_available():
+        os.environ.setdefault("TRITON_INTERPRET", "1")
 
 
 def pytest_collection_finish():

@@ -18,7 +18,7 @@ from nuvecgen.codegen.run.triton_cpu.builder import MendedBuilder
 from nuvecgen.codegen.run.triton_cpu.language import interpreted_language, rewritten
 from nuvecgen.codegen.run.triton_cpu.memory import Region
 from nuvecgen.codegen.run.triton_cpu.numerics import numpy_dtype
-from nuvecgen.codegen.run.triton_cpu.stand_in import is_compiling_only
+from nuvecgen.codegen.run.triton_cpu.stand_in import has_stand_in
 
 # The builder and the patched language are global to the process.
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
@@ -40,7 +40,7 @@ def mend() -> None:
 def _run(
     kernel: stock.InterpretedFunction, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any
 ) -> None:
-    if is_compiling_only():
+    if has_stand_in():
         raise RuntimeError(
             f"{kernel.__name__} was defined for the interpreter: import it inside compile_only"
         )

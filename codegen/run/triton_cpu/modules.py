@@ -16,7 +16,7 @@ import torch
 import triton
 
 from nuvecgen.codegen.run.triton_cpu.interpreter import mend
-from nuvecgen.codegen.run.triton_cpu.stand_in import is_compiling_only
+from nuvecgen.codegen.run.triton_cpu.stand_in import has_stand_in
 
 _ONE_IMPORT_AT_A_TIME = threading.RLock()
 
@@ -29,10 +29,10 @@ def device() -> torch.device:
 def import_text(text: str, name: str) -> ModuleType:
     """Import `text` for the GPU if there is one, else for the mended interpreter.
 
-    Inside `compile_only` it is imported for compiling. Importing the same text again for the
-    same purpose gives the same module.
+    Under a driver that stands in for a GPU, as in `compile_only`, it is imported for compiling.
+    Importing the same text again for the same purpose gives the same module.
     """
-    interpret = not (_runs_on_gpu() or is_compiling_only())
+    interpret = not (_runs_on_gpu() or has_stand_in())
     digest = hashlib.sha256(text.encode()).hexdigest()[:20]
     stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:80] + "_" + digest
     module_name = f"_nuvecgen_{'interpreted' if interpret else 'compiled'}_{stem}"
@@ -47,7 +47,7 @@ def import_text(text: str, name: str) -> ModuleType:
 
 
 def _runs_on_gpu() -> bool:
-    return not (triton.knobs.runtime.interpret or is_compiling_only()) and torch.cuda.is_available()
+    return not (triton.knobs.runtime.interpret or has_stand_in()) and torch.cuda.is_available()
 
 
 def _cache_folder() -> Path:

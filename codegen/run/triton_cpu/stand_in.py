@@ -19,13 +19,13 @@ from nuvecgen.codegen.run.triton_cpu.machine_code import MachineCode, read_machi
 from nuvecgen.codegen.run.triton_cpu.patches import Patches
 
 # Each GPU, with the most shared memory in bytes that one program may use there.
-_GPUS = {
+GPUS = {
     "sm_80": (GPUTarget("cuda", 80, 32), 163 * 1024),
     "sm_90": (GPUTarget("cuda", 90, 32), 227 * 1024),
     "sm_100": (GPUTarget("cuda", 100, 32), 227 * 1024),
     "gfx942": (GPUTarget("hip", "gfx942", 64), 64 * 1024),
 }
-TARGETS = tuple(_GPUS)
+TARGETS = tuple(GPUS)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class _StandInDriver:
     target: str
 
     def get_current_target(self) -> GPUTarget:
-        return _GPUS[self.target][0]
+        return GPUS[self.target][0]
 
     def get_current_device(self) -> str:
         # Kernels cache their variants by device, so each target has to be a device of its own.
@@ -117,8 +117,10 @@ def _passed(name: str, kind: Any, value: Any) -> Iterator[Pointer | int | float]
         yield float(value) if "f" in kind else int(value)
 
 
-def is_compiling_only() -> bool:
-    return isinstance(driver._active, _StandInDriver)
+def has_stand_in() -> bool:
+    """Whether a driver that is not Triton's own is active. It takes tensors on the CPU."""
+    active = driver._active
+    return active is not None and not type(active).__module__.startswith("triton.backends")
 
 
 @contextlib.contextmanager
@@ -127,12 +129,12 @@ def compile_only(target: str, *, records: bool = True) -> Iterator[list[Compiled
 
     Without `records` the list stays empty, and a launch costs only what Triton's host code does.
     """
-    if target not in _GPUS:
+    if target not in GPUS:
         raise ValueError(f"unknown target {target!r}: choose from {', '.join(TARGETS)}")
     if triton.knobs.runtime.interpret or not isinstance(tl.sum, triton.JITFunction):
         raise RuntimeError("compile_only needs a process started without TRITON_INTERPRET")
     launches: list[CompiledLaunch] = []
-    shared_limit = _GPUS[target][1]
+    shared_limit = GPUS[target][1]
 
     def launcher(kernel: CompiledKernel) -> Callable[..., None]:
         def record(x: int, y: int, z: int, *arguments: Any) -> None:
