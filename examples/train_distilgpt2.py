@@ -1,99 +1,143 @@
-"""Takes a training step on DistilGPT2 with generated kernels, and compares it with PyTorch's.
+"""Takes a bfloat16 training step of DistilGPT2 in generated kernels, and holds it to PyTorch's.
 
-It needs `transformers`, and downloads the model. Without a GPU it runs in Triton's interpreter.
+It runs on the GPU if there is one. Otherwise Triton compiles the kernels for an H100, and the PTX
+runner in tests/ptx executes them on the CPU. It needs `transformers`, and downloads the model.
 """
 
+import argparse
 import copy
 import os
 import sys
+from pathlib import Path
+
+# Triton reads this when it is first imported, which transformers may do.
+os.environ.pop("TRITON_INTERPRET", None)
 
 import torch
+import triton
+from transformers import AutoTokenizer, GPT2LMHeadModel
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-if DEVICE == "cpu":
-    # Triton reads this when it is first imported, which transformers may do.
-    os.environ["TRITON_INTERPRET"] = "1"
+from nuvecgen.codegen.run.triton_cpu import record_launches
+from nuvecgen.generated.triton_ops.addmm import addmm
+from nuvecgen.generated.triton_ops.cross_entropy import cross_entropy
+from nuvecgen.generated.triton_ops.gelu_tanh import gelu_tanh
+from nuvecgen.generated.triton_ops.layer_norm import layer_norm
+from nuvecgen.generated.triton_ops.matmul import matmul
+from nuvecgen.generated.triton_ops.scaled_dot_product_attention import scaled_dot_product_attention
 
-from transformers import AutoModelForCausalLM, AutoTokenizer  # noqa: E402
-
-from nuvecgen.generated.triton_ops.cross_entropy import cross_entropy  # noqa: E402
-from nuvecgen.generated.triton_ops.gelu_tanh import gelu_tanh  # noqa: E402
-from nuvecgen.generated.triton_ops.layer_norm import layer_norm  # noqa: E402
-
-MODEL = "distilbert/distilgpt2"
-SENTENCE = "A gradient is just another graph, so one compiler writes both kernels."
-LEARNING_RATE = 1e-3
-TOLERANCE = 2e-4
-
-
-class FusedLayerNorm(torch.nn.Module):
-    def __init__(self, original: torch.nn.LayerNorm) -> None:
-        super().__init__()
-        self.weight, self.bias, self.eps = original.weight, original.bias, original.eps
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return layer_norm(x, self.weight, self.bias, eps=self.eps)
+TEXT = (
+    "The old bridge had carried the town's traffic for a hundred years, and nobody gave it much "
+    "thought until the river rose. By morning the water stood a foot below the road. The people "
+    "who lived on the far side walked down to look at it, and then went home to wait."
+)
+LEARNING_RATE = 1e-2
+# Our error may be this many times that of PyTorch's own bfloat16.
+ALLOWED_RATIO = 2
+# One number's error can be near 0 by luck, so the loss is allowed a rounding to bfloat16 too.
+LOSS_ROUNDING = 2**-8
 
 
-class FusedGelu(torch.nn.Module):
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return gelu_tanh(x)
+def our_loss(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
+    """GPT-2 on the model's own weights. PyTorch is left with the embeddings and additions."""
+
+    def norm(layer: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+        return layer_norm(x, layer.weight, layer.bias, eps=layer.eps)
+
+    def linear(layer: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+        return addmm(x, layer.weight, layer.bias.expand(len(x), -1))
+
+    body, length = model.transformer, len(tokens) - 1
+    x = body.wte(tokens[:-1]) + body.wpe.weight[:length]
+    for block in body.h:
+        heads = linear(block.attn.c_attn, norm(block.ln_1, x))
+        q, k, v = heads.view(1, length, 3, model.config.n_head, -1).permute(2, 0, 3, 1, 4)
+        mixed = scaled_dot_product_attention(q, k, v, causal=True)
+        x = x + linear(block.attn.c_proj, mixed.transpose(1, 2).reshape(length, -1))
+        x = x + linear(block.mlp.c_proj, gelu_tanh(linear(block.mlp.c_fc, norm(block.ln_2, x))))
+    logits = matmul(norm(body.ln_f, x), model.lm_head.weight.T)
+    return cross_entropy(logits, tokens[1:]).mean()
 
 
-def swap_in_kernels(model: torch.nn.Module) -> None:
-    transformer = model.transformer
-    transformer.ln_f = FusedLayerNorm(transformer.ln_f)
-    for block in transformer.h:
-        block.ln_1 = FusedLayerNorm(block.ln_1)
-        block.ln_2 = FusedLayerNorm(block.ln_2)
-        block.mlp.act = FusedGelu()
+def pytorch_loss(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
+    logits = model(tokens[None, :-1], use_cache=False).logits[0]
+    wide = torch.promote_types(logits.dtype, torch.float32)
+    return torch.nn.functional.cross_entropy(logits.to(wide), tokens[1:])
 
 
-def stock_loss(model: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
-    # Each position predicts the next token.
-    return torch.nn.functional.cross_entropy(model(tokens).logits[0, :-1], tokens[0, 1:])
-
-
-def fused_loss(model: torch.nn.Module, tokens: torch.Tensor) -> torch.Tensor:
-    return cross_entropy(model(tokens).logits[0, :-1], tokens[0, 1:]).mean()
-
-
-def train_step(model: torch.nn.Module, loss: torch.Tensor) -> None:
-    loss.backward()
+def train_step(model, loss_of, tokens) -> tuple[float, float, dict[str, torch.Tensor]]:
+    """The loss before and after one step of gradient descent, and the gradients."""
+    before = loss_of(model, tokens)
+    before.backward()
     torch.optim.SGD(model.parameters(), lr=LEARNING_RATE).step()
+    with torch.no_grad():
+        after = loss_of(model, tokens)
+    return before.item(), after.item(), {name: p.grad for name, p in model.named_parameters()}
 
 
 def relative_error(value: torch.Tensor, expected: torch.Tensor) -> float:
-    return ((value - expected).abs().max() / expected.abs().max()).item()
+    return ((value - expected).norm() / expected.norm()).item()
+
+
+def choose_device() -> tuple[str, str]:
+    if torch.cuda.is_available():
+        return "cuda", torch.cuda.get_device_name()
+    sys.path.append(str(Path(__file__).resolve().parents[1] / "tests" / "ptx"))
+    import ptx_driver
+
+    ptx_driver.install("sm_90")
+    return "cpu", "the PTX runner, as sm_90 code"
+
+
+def read_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="distilbert/distilgpt2", help="a GPT-2's name or folder")
+    parser.add_argument("--layers", type=int, help="keep only the first LAYERS")
+    parser.add_argument("--text", default=TEXT, help="what to train on")
+    options = parser.parse_args()
+    if options.layers is not None and options.layers < 1:
+        parser.error("--layers must be at least 1")
+    return options
 
 
 def main() -> int:
-    tokens = AutoTokenizer.from_pretrained(MODEL)(SENTENCE, return_tensors="pt").input_ids
-    tokens = tokens.to(DEVICE)
-    # eval() turns dropout off, so that both models compute one function.
-    fused = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32).to(DEVICE).eval()
-    # In float32, PyTorch's own rounding on a CPU is larger than the error that this measures.
-    stock = copy.deepcopy(fused).double()
-    swap_in_kernels(fused)
+    options = read_options()
+    device, place = choose_device()
+    # eval() turns dropout off, so that every copy computes one function.
+    model = GPT2LMHeadModel.from_pretrained(options.model, dtype=torch.bfloat16).to(device).eval()
+    model.transformer.h = model.transformer.h[: options.layers]
+    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    tokens = torch.tensor(tokenizer(options.text).input_ids, device=device)
+    if not 3 <= len(tokens) <= model.config.n_positions:
+        sys.exit(f"The text has {len(tokens)} tokens, and needs 3 to {model.config.n_positions}.")
+    print(f"{options.model}: {len(model.transformer.h)} layers, {len(tokens)} tokens")
+    print(f"on {place}, with Triton {triton.__version__}", flush=True)
 
-    before = stock_loss(stock, tokens), fused_loss(fused, tokens)
-    train_step(stock, before[0])
-    train_step(fused, before[1])
-    with torch.no_grad():
-        after = stock_loss(stock, tokens), fused_loss(fused, tokens)
-    errors = {
-        name: relative_error(fused.get_parameter(name).grad, parameter.grad)
-        for name, parameter in stock.named_parameters()
-    }
+    *exact_losses, exact = train_step(copy.deepcopy(model).double(), pytorch_loss, tokens)
+    *their_losses, theirs = train_step(copy.deepcopy(model), pytorch_loss, tokens)
+    with record_launches() as launches:
+        *our_losses, ours = train_step(model, our_loss, tokens)
+    their_errors = {name: relative_error(theirs[name], exact[name]) for name in exact}
+    our_errors = {name: relative_error(ours[name], exact[name]) for name in exact}
+    ratios = {name: our_errors[name] / their_errors[name] for name in exact}
 
-    print(f"{MODEL}, {tokens.numel()} tokens, on {DEVICE}: PyTorch float64, nuvecgen float32")
-    print(f"loss before the step: PyTorch {before[0]:.6f}, nuvecgen {before[1]:.6f}")
-    print(f"loss after the step:  PyTorch {after[0]:.6f}, nuvecgen {after[1]:.6f}")
-    print(f"gradients of {len(errors)} parameters: worst relative error {max(errors.values()):.1e}")
+    print(f"{len(launches)} launches of {len({launch.name for launch in launches})} kernels\n")
+    print(f"{'':18}{'loss':>10}{'after step':>12}{'worst gradient error':>22}")
+    for label, (before, after), error in (
+        ("PyTorch float64", exact_losses, ""),
+        ("PyTorch bfloat16", their_losses, f"{max(their_errors.values()):.2e}"),
+        ("nuvecgen bfloat16", our_losses, f"{max(our_errors.values()):.2e}"),
+    ):
+        print(f"{label:18}{before:10.5f}{after:12.5f}{error:>22}".rstrip())
+    worst = max(ratios, key=ratios.get)
+    print(f"\nIn {len(ratios)} gradients, our error over PyTorch's is at most {ratios[worst]:.2f},")
+    print(f"for {worst}.")
 
-    errors["the loss"] = relative_error(before[1], before[0])
-    differing = [name for name, error in errors.items() if not error < TOLERANCE]
-    print(f"These differ: {', '.join(differing)}" if differing else "Everything matches.")
+    differing = [name for name, ratio in ratios.items() if not ratio <= ALLOWED_RATIO]
+    loss = exact_losses[0]
+    allowed = max(ALLOWED_RATIO * abs(their_losses[0] - loss), LOSS_ROUNDING * loss)
+    if not abs(our_losses[0] - loss) <= allowed:
+        differing.append("the loss")
+    print(f"These differ: {', '.join(differing)}" if differing else "The loss and gradients match.")
     return 1 if differing else 0
 
 

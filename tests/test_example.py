@@ -1,6 +1,6 @@
 """The examples, run as a user runs them.
 
-They download a model, so they have no `triton` mark: `make gpu` has no network.
+They need `transformers` or download a model, so they have no `triton` mark.
 """
 
 import os
@@ -10,14 +10,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
 
-def run(name, folder):
+def run(name, folder, *options):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     result = subprocess.run(
-        [sys.executable, EXAMPLES / name],
+        [sys.executable, EXAMPLES / name, *options],
         cwd=folder,
         env=environment,
         capture_output=True,
@@ -27,16 +28,35 @@ def run(name, folder):
     return result.stdout
 
 
-def test_a_training_step_matches_the_unmodified_model(tmp_path):
-    output = run("train_distilgpt2.py", tmp_path)
-    losses = re.findall(r"step: +PyTorch (\S+), nuvecgen (\S+)", output)
-    before, after = ([float(loss) for loss in pair] for pair in losses)
-    assert before[1] == pytest.approx(before[0], rel=1e-5)
-    assert after[1] == pytest.approx(after[0], rel=1e-4)
-    assert after[1] < before[1]
-    count, error = re.search(r"of (\d+) parameters: .* error (\S+)", output).groups()
-    assert int(count) == 76
-    assert float(error) < 2e-4
+def assert_step_matches(output, gradients):
+    exact, ours = (
+        [float(loss) for loss in re.search(rf"{label} +(\S+) +(\S+)", output).groups()]
+        for label in ("PyTorch float64", "nuvecgen bfloat16")
+    )
+    assert ours[0] == pytest.approx(exact[0], rel=1e-2)
+    assert ours[0] - ours[1] == pytest.approx(exact[0] - exact[1], rel=0.25)
+    count, ratio = re.search(r"In (\d+) gradients, .* at most (\S+),", output).groups()
+    assert int(count) == gradients and 0 < float(ratio) <= 2
+    assert torch.cuda.is_available() or "as sm_90 code" in output
+
+
+def test_a_training_step_of_a_small_random_model_matches_pytorch(tmp_path):
+    from tokenizers.pre_tokenizers import ByteLevel
+    from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer
+
+    vocabulary = {letter: at for at, letter in enumerate(sorted(ByteLevel.alphabet()))}
+    GPT2Tokenizer(vocab=vocabulary, merges=[]).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=257, n_embd=64, n_head=2, n_layer=2, initializer_range=0.1)
+    GPT2LMHeadModel(config).save_pretrained(tmp_path)
+    text = "A gradient is just another graph, so one compiler writes both kernels."
+    options = ("--model", tmp_path, "--layers", "1", "--text", text)
+    assert_step_matches(run("train_distilgpt2.py", tmp_path, *options), gradients=16)
+
+
+@pytest.mark.exhaustive
+def test_a_training_step_of_the_pretrained_model_matches_pytorch(tmp_path):
+    assert_step_matches(run("train_distilgpt2.py", tmp_path), gradients=76)
 
 
 @pytest.mark.exhaustive

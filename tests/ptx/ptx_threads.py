@@ -25,9 +25,8 @@ TYPES = {
     }.items()
 }
 UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-PRED, U32, S32, U64, S64, F32, F64 = map(
-    TYPES.get, ["pred", "u32", "s32", "u64", "s64", "f32", "f64"]
-)
+PRED, F32, F64 = TYPES["pred"], TYPES["f32"], TYPES["f64"]
+U32, S32, U64, S64 = TYPES["u32"], TYPES["s32"], TYPES["u64"], TYPES["s64"]
 
 
 class Threads:
