@@ -247,6 +247,8 @@ class TritonBody(Body):
             return Code(f"_load_pair({self.arguments.pointer(node.name)}, {offset.text}{masked})")
         buffer = self.kernel.plan.buffers[node.name]
         is_narrow = node.type == REAL and (buffer.dtype != REAL.name or buffer.multiplies)
+        # An operand that is multiplied as it was stored shows `_dot` so by its dtype.
+        is_narrow = is_narrow and (not node.value or self.may_be_eight_bit(buffer.dtype))
         load = f"tl.load({address}{masked}{', other=0.0' * bool(node.value)})"
         if self.kernel.is_bulk(node.name, node.args[0]):
             load = f"_load({self.arguments.pointer(node.name)}, {offset.text}{masked}, span)"

@@ -106,8 +106,9 @@ class MendedBuilder(InterpreterBuilder):  # type: ignore[misc]
     def create_dot(
         self, left: TensorHandle, right: TensorHandle, total: TensorHandle, *precision: Any
     ) -> TensorHandle:
+        # On a GPU, equal rows give equal sums. BLAS adds in an order that depends on their place.
         dtype = total.data.dtype
-        wide = np.dtype(np.float32) if dtype.itemsize < 4 else dtype
+        wide = np.dtype(np.float64) if dtype.kind == "f" else dtype
         result = left.data.astype(wide) @ right.data.astype(wide) + total.data.astype(wide)
         return TensorHandle(result.astype(dtype), total.dtype)
 
