@@ -145,6 +145,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -152,12 +155,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -906,17 +913,16 @@ def _dot_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     position = (matrix * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -958,12 +964,11 @@ def _dot_vjp_pieces_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * K + col
@@ -1034,13 +1039,12 @@ def _dot_vjp_2(
         a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
     position = (matrix * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1086,8 +1090,7 @@ def _dot_vjp_pieces_2(
         a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col

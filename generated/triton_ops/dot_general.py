@@ -79,6 +79,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -86,12 +89,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -186,11 +193,11 @@ def _dot_general_forward(
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         depth_t_inside = depth_t < K
         mask = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     y_row = _offset(matrix, b_axes, y_strides[0])
@@ -244,11 +251,11 @@ def _dot_general_forward_pieces(
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         depth_t_inside = depth_t < K
         mask = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * N + col
@@ -335,12 +342,11 @@ def _dot_general_vjp_1(
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0).to(COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     grad_a_row = _offset(matrix, b_axes, grad_a_strides[0])
@@ -395,12 +401,11 @@ def _dot_general_vjp_pieces_1(
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0).to(COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * K + col
@@ -487,12 +492,11 @@ def _dot_general_vjp_2(
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         depth_t_inside = depth_t < M
         grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     grad_b_row = _offset(matrix, b_axes, grad_b_strides[0])
@@ -547,12 +551,11 @@ def _dot_general_vjp_pieces_2(
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         depth_t_inside = depth_t < M
         grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * N + col
@@ -652,20 +655,19 @@ def _dot_general_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0)
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
             tangent_b_offset_2 = tangent_b_row + tangent_b_row_2 + tangent_b_offset
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_row_3 = _offset(depth, k_axes, tangent_a_strides[2])
             tangent_a_offset = tangent_a_row + tangent_a_row_2 + tangent_a_row_3
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
-            b_offset_2 = b_row + b_row_2 + b_offset
-            b = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_product_so_far = _dot(
                 a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
@@ -746,7 +748,7 @@ def _dot_general_jvp_pieces(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
-            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
         depth_t_inside = depth_t < K
@@ -767,8 +769,7 @@ def _dot_general_jvp_pieces(
             else:
                 tangent_a = 0.0
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
-            b_offset_2 = b_row + b_row_2 + b_offset
-            b = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None:
             t1 = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_y_product_so_far = _dot(
@@ -959,14 +960,14 @@ def _dot_general_complex_forward(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -1035,14 +1036,14 @@ def _dot_general_complex_forward_pieces(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -1161,14 +1162,14 @@ def _dot_general_complex_vjp_1(
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1245,14 +1246,14 @@ def _dot_general_complex_vjp_pieces_1(
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1379,14 +1380,14 @@ def _dot_general_complex_vjp_2(
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1463,14 +1464,14 @@ def _dot_general_complex_vjp_pieces_2(
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1613,32 +1614,24 @@ def _dot_general_complex_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
             tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(
-                COMPUTE
-            )
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-            tangent_b_offset_3 = tangent_b_offset_2 + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_3, mask_2, other=0.0).to(
-                COMPUTE
-            )
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_row_3 = _offset(depth, k_axes, tangent_a_strides[2])
             tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2
-            tangent_a_offset_2 = tangent_a_offset + 1
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0).to(
-                COMPUTE
-            )
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, mask, other=0.0)
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
             b_offset_2 = (b_row + b_row_2 + b_offset) * 2
-            b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
-            b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+            b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
@@ -1759,7 +1752,7 @@ def _dot_general_complex_jvp_pieces(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
             tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2
@@ -1769,7 +1762,7 @@ def _dot_general_complex_jvp_pieces(
             tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
         else:
@@ -1783,12 +1776,12 @@ def _dot_general_complex_jvp_pieces(
             tangent_a_imag = 0.0
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
         t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         t3 = tl.where(depth_inside, tangent_a_imag, 0.0)

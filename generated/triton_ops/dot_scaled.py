@@ -195,6 +195,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -202,12 +205,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -1546,14 +1553,13 @@ def _dot_scaled_int_float_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         a_offset = a_row + depth * a_strides[1]
         holds_4 = depth < Ma
         depth_inside = depth < M
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            mask_3 = in_range & holds_4 & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_3)
+            mask_2 = in_range & holds_4 & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             run_depth = start + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
@@ -1562,11 +1568,11 @@ def _dot_scaled_int_float_vjp_1(
             holds_5 = t3 >= 0
             holds_6 = t3 < Ma
             run_inside = run_depth < M
-            mask_4 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_4)
+            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
+            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_3)
         if not A_FORMAT_IS_E2M1:
-            mask_5 = holds_3 & holds_4 & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_5)
+            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
             sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
@@ -1679,14 +1685,13 @@ def _dot_scaled_int_float_vjp_pieces(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         a_offset = a_row + depth * a_strides[1]
         holds_4 = depth < Ma
         depth_inside = depth < M
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            mask_3 = in_range & holds_4 & row_inside & depth_inside
-            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_3)
+            mask_2 = in_range & holds_4 & row_inside & depth_inside
+            a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
             run_depth = start + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
@@ -1695,11 +1700,11 @@ def _dot_scaled_int_float_vjp_pieces(
             holds_5 = t3 >= 0
             holds_6 = t3 < Ma
             run_inside = run_depth < M
-            mask_4 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_4)
+            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
+            a_taken_2 = tl.load(a_ptr + a_row + t3 * a_strides[1] + a_offset_2, mask_3)
         if not A_FORMAT_IS_E2M1:
-            mask_5 = holds_3 & holds_4 & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_5)
+            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
+            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
             sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
@@ -2877,14 +2882,13 @@ def _dot_scaled_float_int_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         b_offset = depth * b_strides[2]
         holds_4 = depth < Nb
         depth_inside = depth < N
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            mask_3 = in_range & holds_4 & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_3)
+            mask_2 = in_range & holds_4 & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
         b_offset_2 = b_row + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
             run_depth = start + _thinned(DEPTH, RUN, 1)
@@ -2892,11 +2896,11 @@ def _dot_scaled_float_int_vjp_1(
             holds_5 = t3 >= 0
             holds_6 = t3 < Nb
             run_inside = run_depth < N
-            mask_4 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_4)
+            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
+            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_3)
         if not B_FORMAT_IS_E2M1:
-            mask_5 = holds_3 & holds_4 & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
+            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
+            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
         if sb_ptr is not None:
             sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
@@ -3007,14 +3011,13 @@ def _dot_scaled_float_int_vjp_pieces(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         b_offset = depth * b_strides[2]
         holds_4 = depth < Nb
         depth_inside = depth < N
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            mask_3 = in_range & holds_4 & row_inside & depth_inside
-            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_3)
+            mask_2 = in_range & holds_4 & row_inside & depth_inside
+            b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
         b_offset_2 = b_row + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
             run_depth = start + _thinned(DEPTH, RUN, 1)
@@ -3022,11 +3025,11 @@ def _dot_scaled_float_int_vjp_pieces(
             holds_5 = t3 >= 0
             holds_6 = t3 < Nb
             run_inside = run_depth < N
-            mask_4 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_4)
+            mask_3 = holds_3 & holds_5 & holds_6 & row_inside & run_inside
+            b_taken_2 = tl.load(b_ptr + b_offset_2 + t3 * b_strides[2], mask_3)
         if not B_FORMAT_IS_E2M1:
-            mask_5 = holds_3 & holds_4 & row_inside & depth_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
+            mask_4 = holds_3 & holds_4 & row_inside & depth_inside
+            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
         if sb_ptr is not None:
             sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
@@ -4038,8 +4041,7 @@ def _dot_scaled_vjp_1(
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        mask_3 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_3, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
             sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
@@ -4116,8 +4118,7 @@ def _dot_scaled_vjp_pieces_1(
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
-        mask_3 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_3, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
             sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
@@ -4223,8 +4224,7 @@ def _dot_scaled_vjp_2(
         a_taken = _widened(tl.load(a_ptr + a_offset, mask_2), tl.float32)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_3 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_3, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
             sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
@@ -4301,8 +4301,7 @@ def _dot_scaled_vjp_pieces_2(
         a_taken = _widened(tl.load(a_ptr + a_offset, mask_2), tl.float32)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_3 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_3, other=0.0).to(tl.float32)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
             sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)

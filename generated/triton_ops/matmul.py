@@ -71,6 +71,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -78,12 +81,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -162,10 +169,10 @@ def _matmul_forward(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
@@ -210,10 +217,10 @@ def _matmul_forward_pieces(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -274,11 +281,10 @@ def _matmul_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a_so_far, row_inside & col_inside)
@@ -323,11 +329,10 @@ def _matmul_vjp_pieces_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * K + col
@@ -394,11 +399,10 @@ def _matmul_vjp_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b_so_far, row_inside & col_inside)
@@ -443,11 +447,10 @@ def _matmul_vjp_pieces_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -525,20 +528,20 @@ def _matmul_jvp(
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_offset, mask, other=0.0)
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_offset = (
                 tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
             )
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
             b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_product_so_far = _dot(
                 a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
@@ -607,7 +610,7 @@ def _matmul_jvp_pieces(
         mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
@@ -629,7 +632,7 @@ def _matmul_jvp_pieces(
             else:
                 tangent_a = 0.0
             b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None:
             t1 = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_y_product_so_far = _dot(
@@ -788,13 +791,13 @@ def _matmul_complex_forward(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -854,13 +857,13 @@ def _matmul_complex_forward_pieces(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -959,13 +962,13 @@ def _matmul_complex_vjp_1(
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1033,13 +1036,13 @@ def _matmul_complex_vjp_pieces_1(
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1146,13 +1149,13 @@ def _matmul_complex_vjp_2(
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1220,13 +1223,13 @@ def _matmul_complex_vjp_pieces_2(
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1347,35 +1350,25 @@ def _matmul_complex_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(
-                COMPUTE
-            )
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-            tangent_b_offset_3 = tangent_b_offset_2 + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_3, mask_2, other=0.0).to(
-                COMPUTE
-            )
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_offset = (
                 tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
             )
             tangent_a_offset_2 = tangent_a_offset * 2
-            tangent_a_offset_3 = tangent_a_offset_2 + 1
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_3, mask, other=0.0).to(
-                COMPUTE
-            )
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
             b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0).to(
-                COMPUTE
-            )
-            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
@@ -1485,7 +1478,7 @@ def _matmul_complex_jvp_pieces(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
@@ -1495,7 +1488,7 @@ def _matmul_complex_jvp_pieces(
             tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
         else:
@@ -1510,12 +1503,12 @@ def _matmul_complex_jvp_pieces(
         else:
             tangent_a_imag = 0.0
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
         t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         t3 = tl.where(depth_inside, tangent_a_imag, 0.0)

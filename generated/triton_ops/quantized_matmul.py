@@ -150,6 +150,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -157,12 +160,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -381,8 +388,7 @@ def _quantized_matmul_forward(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        mask = row_inside & depth_inside
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
             t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -392,25 +398,25 @@ def _quantized_matmul_forward(
             holds_7 = convert_t10 >= 0
             holds_8 = convert_t10 < W
             run_inside_3 = run_depth_t < K
-            mask_2 = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask_2)
+            mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
+            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask)
         if TRANSPOSE and not CONDITION:
             t11 = (t10 + 1).to(tl.int64)
             holds_9 = t11 >= 0
             holds_10 = t11 < W
-            mask_3 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_3)
+            mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
+            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_2)
         if TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
             t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
             convert_t12 = t12.to(tl.int64)
             in_range_4 = (convert_t12 >= 0) & (convert_t12 < G)
             run_inside_4 = run_depth_t_2 < K
-            mask_4 = in_range_4 & holds & col_inside & run_inside_4
+            mask_3 = in_range_4 & holds & col_inside & run_inside_4
             scales_offset = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_4).to(tl.float32)
+            scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
             biases_offset = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_4).to(tl.float32)
+            biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
             holds_11 = depth_t < R
@@ -536,8 +542,7 @@ def _quantized_matmul_forward_pieces(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
-        mask = row_inside & depth_inside
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
             t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -547,25 +552,25 @@ def _quantized_matmul_forward_pieces(
             holds_7 = convert_t10 >= 0
             holds_8 = convert_t10 < W
             run_inside_3 = run_depth_t < K
-            mask_2 = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask_2)
+            mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
+            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask)
         if TRANSPOSE and not CONDITION:
             t11 = (t10 + 1).to(tl.int64)
             holds_9 = t11 >= 0
             holds_10 = t11 < W
-            mask_3 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_3)
+            mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
+            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_2)
         if TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
             t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
             convert_t12 = t12.to(tl.int64)
             in_range_4 = (convert_t12 >= 0) & (convert_t12 < G)
             run_inside_4 = run_depth_t_2 < K
-            mask_4 = in_range_4 & holds & col_inside & run_inside_4
+            mask_3 = in_range_4 & holds & col_inside & run_inside_4
             scales_offset = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
-            scales_taken = tl.load(scales_ptr + scales_offset, mask_4).to(tl.float32)
+            scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
             biases_offset = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
-            biases_taken = tl.load(biases_ptr + biases_offset, mask_4).to(tl.float32)
+            biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
             holds_11 = depth_t < R
@@ -709,8 +714,7 @@ def _quantized_matmul_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(tl.float32)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             q_offset = q_row + depth_t * q_strides[1]
             holds_7 = depth_t < R
@@ -736,25 +740,25 @@ def _quantized_matmul_vjp_1(
             holds_8 = convert_t10 >= 0
             holds_9 = convert_t10 < W
             run_inside_3 = run_depth_t < N
-            mask_2 = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask_2)
+            mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
+            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask)
         if not TRANSPOSE and not CONDITION:
             t11 = (t10 + 1).to(tl.int64)
             holds_10 = t11 >= 0
             holds_11 = t11 < W
-            mask_3 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_3)
+            mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
+            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_2)
         if not TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
             t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
             convert_t12 = t12.to(tl.int64)
             in_range_7 = (convert_t12 >= 0) & (convert_t12 < G)
             run_inside_4 = run_depth_t_2 < N
-            mask_4 = in_range_7 & holds_6 & col_inside & run_inside_4
+            mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
             scales_offset_2 = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_4).to(tl.float32)
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
             biases_offset_2 = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_4).to(tl.float32)
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
         if TRANSPOSE:
             t13 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t3)
         if TRANSPOSE and not CONDITION:
@@ -865,8 +869,7 @@ def _quantized_matmul_vjp_pieces_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(tl.float32)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
             q_offset = q_row + depth_t * q_strides[1]
             holds_7 = depth_t < R
@@ -892,25 +895,25 @@ def _quantized_matmul_vjp_pieces_1(
             holds_8 = convert_t10 >= 0
             holds_9 = convert_t10 < W
             run_inside_3 = run_depth_t < N
-            mask_2 = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask_2)
+            mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
+            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask)
         if not TRANSPOSE and not CONDITION:
             t11 = (t10 + 1).to(tl.int64)
             holds_10 = t11 >= 0
             holds_11 = t11 < W
-            mask_3 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_3)
+            mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
+            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_2)
         if not TRANSPOSE:
             run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
             t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
             convert_t12 = t12.to(tl.int64)
             in_range_7 = (convert_t12 >= 0) & (convert_t12 < G)
             run_inside_4 = run_depth_t_2 < N
-            mask_4 = in_range_7 & holds_6 & col_inside & run_inside_4
+            mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
             scales_offset_2 = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
-            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_4).to(tl.float32)
+            scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
             biases_offset_2 = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
-            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_4).to(tl.float32)
+            biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
         if TRANSPOSE:
             t13 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t3)
         if TRANSPOSE and not CONDITION:
@@ -992,12 +995,10 @@ def _quantized_matmul_vjp_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
-        mask = row_inside & depth_inside
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
     position = (matrix * rows + row) * N + col
@@ -1042,12 +1043,10 @@ def _quantized_matmul_vjp_pieces_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
-        mask = row_inside & depth_inside
-        x = tl.load(x_ptr + x_offset, mask, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(tl.float32)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -1568,7 +1567,7 @@ def _quantized_matmul_jvp_2(
             in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
-        x = tl.load(x_ptr + x_offset, mask_2, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
             t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -1636,7 +1635,7 @@ def _quantized_matmul_jvp_2(
             tangent_x_offset = (
                 tangent_x_row + row * tangent_x_strides[1] + depth * tangent_x_strides[2]
             )
-            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask, other=0.0).to(tl.float32)
+            tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask, other=0.0)
         if tangent_x_ptr is not None and TRANSPOSE:
             scales_offset = scales_row + convert_t14 * scales_strides[2] + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
@@ -1834,7 +1833,7 @@ def _quantized_matmul_jvp_pieces_2(
             in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
-        x = tl.load(x_ptr + x_offset, mask_2, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
         if TRANSPOSE:
             run_depth_t = start + _thinned(DEPTH, RUN, 0)
             t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)

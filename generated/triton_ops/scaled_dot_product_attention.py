@@ -130,6 +130,9 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
@@ -137,12 +140,16 @@ def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: t
     # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
     widens: tl.constexpr = operand == tl.float16 and not bounded
     dtype: tl.constexpr = tl.float32 if widens else operand
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, None if widens else precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -355,7 +362,7 @@ def _scaled_dot_product_attention_bool_forward_2(
         is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
         mask = col_inside & depth_t_inside & is_allowed & is_in_reach
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
+        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
@@ -369,13 +376,11 @@ def _scaled_dot_product_attention_bool_forward_2(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             q_offset_2 = q_offset + feature * q_strides[4]
-            mask_3 = row_inside & feature_inside
-            q = tl.load(q_ptr + q_offset_2, mask_3, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            holds_2 = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset_2, holds_2, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -403,19 +408,19 @@ def _scaled_dot_product_attention_bool_forward_2(
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
     position_3 = matrix * rows + row
-    mask_4 = row_inside & (first_col == 0)
+    mask_3 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
     position_4 = position_3 * E + col
-    mask_5 = row_inside & col_inside
+    mask_4 = row_inside & col_inside
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_4, out, mask_5)
+    tl.store(out_ptr + position_4, out, mask_4)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_3, mass, mask_4)
+        tl.store(mass_ptr + position_3, mass, mask_3)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_3, peak_so_far, mask_4)
+        tl.store(peak_ptr + position_3, peak_so_far, mask_3)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_4, out_product, mask_5)
+        tl.store(out_product_ptr + position_4, out_product, mask_4)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -1138,7 +1143,7 @@ def _scaled_dot_product_attention_bool_vjp_4(
         holds_6 = grad_q_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
         mask_2 = col_inside & depth_t_inside & holds_5 & holds_6
-        k = tl.load(k_ptr + k_offset_2, mask_2, other=0.0).to(COMPUTE)
+        k = tl.load(k_ptr + k_offset_2, mask_2, other=0.0)
         if mask_ptr is not None:
             is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3 + depth, depth_inside)
         holds_7 = depth > t2
@@ -1158,12 +1163,11 @@ def _scaled_dot_product_attention_bool_vjp_4(
             feature_inside = feature < E
             grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
             mask_3 = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_3, other=0.0).to(COMPUTE)
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_3, other=0.0)
             v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
             v_offset_2 = v_offset + feature_t * v_strides[3]
-            holds_11 = depth_inside & feature_t_inside
-            v = tl.load(v_ptr + v_offset_2, holds_11, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
         t9 = tl.where(holds, grad_weight_product / t7, 0.0)
         grad_weight = t5 + tl.where(is_allowed & is_in_reach, t9, 0.0)
@@ -1174,12 +1178,10 @@ def _scaled_dot_product_attention_bool_vjp_4(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside_2 = feature < D
             q_offset_2 = q_offset + feature * q_strides[4]
-            mask_4 = row_inside & feature_inside_2
-            q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            holds_12 = depth_inside & feature_t_inside_2
-            k_2 = tl.load(k_ptr + k_offset_3, holds_12, other=0.0).to(COMPUTE)
+            k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -1192,8 +1194,8 @@ def _scaled_dot_product_attention_bool_vjp_4(
         grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
         grad_allowed = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_13 = holds_10 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t10 = tl.where(depth_inside, tl.where(holds_13, grad_product, 0.0), 0.0)
+        holds_11 = holds_10 & (tl.cast(mask_ptr is None, tl.int1) | mask)
+        t10 = tl.where(depth_inside, tl.where(holds_11, grad_product, 0.0), 0.0)
         grad_q_product_so_far = _dot(
             t10, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
         )
@@ -1299,7 +1301,7 @@ def _scaled_dot_product_attention_bool_vjp_5(
         holds_8 = grad_k_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         mask_2 = col_inside & depth_t_inside & holds_6 & holds_7 & holds_8
         q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
-        q = tl.load(q_ptr + q_offset_2, mask_2, other=0.0).to(COMPUTE)
+        q = tl.load(q_ptr + q_offset_2, mask_2, other=0.0)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
@@ -1324,13 +1326,12 @@ def _scaled_dot_product_attention_bool_vjp_5(
             v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             feature_inside = feature < E
             v_offset_2 = v_offset + feature * v_strides[3]
-            mask_3 = row_inside & feature_inside
-            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
             grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
             holds_13 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_13, other=0.0).to(COMPUTE)
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_13, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
         t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
         t6 = tl.where(holds, tl.where(holds_2, t5, 0.0), 0.0)
@@ -1342,12 +1343,10 @@ def _scaled_dot_product_attention_bool_vjp_5(
             k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside_2 = feature < D
             k_offset_2 = k_offset + feature * k_strides[3]
-            mask_4 = row_inside & feature_inside_2
-            k = tl.load(k_ptr + k_offset_2, mask_4, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_14 = depth_inside & feature_t_inside_2
-            q_2 = tl.load(q_ptr + q_offset_3, holds_14, other=0.0).to(COMPUTE)
+            q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -1360,8 +1359,8 @@ def _scaled_dot_product_attention_bool_vjp_5(
         grad_past = tl.where(holds_9, grad_score, 0.0) if USE_WINDOW else grad_score
         grad_allowed = tl.where(holds_10, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_15 = holds_12 & (tl.cast(mask_ptr is None, tl.int1) | mask)
-        t7 = tl.where(depth_inside, tl.where(holds_15, grad_product, 0.0), 0.0)
+        holds_14 = holds_12 & (tl.cast(mask_ptr is None, tl.int1) | mask)
+        t7 = tl.where(depth_inside, tl.where(holds_14, grad_product, 0.0), 0.0)
         grad_k_product_so_far = _dot(
             t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
         )
@@ -1444,7 +1443,7 @@ def _scaled_dot_product_attention_bool_vjp_6(
             grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
         )
         mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
@@ -1466,12 +1465,10 @@ def _scaled_dot_product_attention_bool_vjp_6(
             k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside = feature < D
             k_offset_2 = k_offset + feature * k_strides[3]
-            mask_3 = row_inside & feature_inside
-            k = tl.load(k_ptr + k_offset_2, mask_3, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
             q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_2 = depth_inside & feature_t_inside
-            q = tl.load(q_ptr + q_offset_2, holds_2, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -1939,21 +1936,19 @@ def _scaled_dot_product_attention_bool_jvp_3(
                 or tangent_sinks_ptr is not None
             )
         ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0)
         if tangent_v_ptr is not None and mask_ptr is not None:
             is_allowed_sum_2 = tl.load(is_allowed_sum_2_ptr + position_2 + depth, depth_inside)
         if tangent_v_ptr is not None:
             tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
             tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
             tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_3, other=0.0).to(
-                COMPUTE
-            )
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_3, other=0.0)
         if (tangent_q_ptr is not None or tangent_k_ptr is not None) and USE_WINDOW:
             holds_3 = tl.where(holds_2, True, depth_t + rows + reach - K - 1 >= 0)
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
             mask_4 = mask_2 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
-            v_2 = tl.load(v_ptr + v_offset_2, mask_4 & is_in_reach, other=0.0).to(COMPUTE)
+            v_2 = tl.load(v_ptr + v_offset_2, mask_4 & is_in_reach, other=0.0)
         if USE_WINDOW:
             holds_4 = depth > t2
         if CAUSAL:
@@ -1965,13 +1960,11 @@ def _scaled_dot_product_attention_bool_jvp_3(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             mask_5 = row_inside & feature_inside
-            q_offset_2 = q_offset + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_5, other=0.0)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             holds_6 = depth_inside & feature_t_inside
-            k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -1998,14 +1991,11 @@ def _scaled_dot_product_attention_bool_jvp_3(
                 feature_inside = feature < D
                 mask_5 = row_inside & feature_inside
                 tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_5, other=0.0).to(
-                    COMPUTE
-                )
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_5, other=0.0)
                 k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
                 feature_t_inside = feature_t < D
                 holds_6 = depth_inside & feature_t_inside
-                k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
+                k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
                 tangent_product_product = _dot(
                     tangent_q, k, tangent_product_product, OPERAND, PRECISION
                 )
@@ -2020,15 +2010,12 @@ def _scaled_dot_product_attention_bool_jvp_3(
                 )
                 feature_inside = feature < D
                 mask_5 = row_inside & feature_inside
-                q_offset_2 = q_offset + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0).to(COMPUTE)
+                q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_5, other=0.0)
                 tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
                 feature_t_inside = feature_t < D
                 holds_6 = depth_inside & feature_t_inside
                 tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0).to(
-                    COMPUTE
-                )
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0)
                 tangent_product_product_2 = _dot(
                     q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
                 )
@@ -2302,7 +2289,7 @@ def _scaled_dot_product_attention_forward(
         depth_t_inside = depth_t < K
         is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
         mask = col_inside & depth_t_inside & is_in_reach
-        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0).to(COMPUTE)
+        v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
@@ -2316,13 +2303,11 @@ def _scaled_dot_product_attention_forward(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             q_offset_2 = q_offset + feature * q_strides[4]
-            mask_3 = row_inside & feature_inside
-            q = tl.load(q_ptr + q_offset_2, mask_3, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             k_offset_2 = k_offset + feature_t * k_strides[3]
-            holds_2 = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset_2, holds_2, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -2350,19 +2335,19 @@ def _scaled_dot_product_attention_forward(
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
     position_2 = matrix * rows + row
-    mask_4 = row_inside & (first_col == 0)
+    mask_3 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
     position_3 = position_2 * E + col
-    mask_5 = row_inside & col_inside
+    mask_4 = row_inside & col_inside
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_3, out, mask_5)
+    tl.store(out_ptr + position_3, out, mask_4)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_2, mass, mask_4)
+        tl.store(mass_ptr + position_2, mass, mask_3)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_2, peak_so_far, mask_4)
+        tl.store(peak_ptr + position_2, peak_so_far, mask_3)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_3, out_product, mask_5)
+        tl.store(out_product_ptr + position_3, out_product, mask_4)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -2758,14 +2743,13 @@ def _scaled_dot_product_attention_vjp_2(
             holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
         holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
-        mask = col_inside & depth_t_inside & holds_5
-        k = tl.load(k_ptr + k_offset_2, mask, other=0.0).to(COMPUTE)
+        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside & holds_5, other=0.0)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
-            mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
+            mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
         holds_6 = depth > t2
         holds_7 = depth <= position
         holds_8 = tl.cast(not USE_WINDOW, tl.int1) | holds_6
@@ -2780,13 +2764,12 @@ def _scaled_dot_product_attention_vjp_2(
             grad_out_offset_2 = grad_out_offset + row * grad_out_strides[3]
             feature_inside = feature < E
             grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
-            mask_3 = row_inside & feature_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_3, other=0.0).to(COMPUTE)
+            mask_2 = row_inside & feature_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_2, other=0.0)
             v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
             v_offset_2 = v_offset + feature_t * v_strides[3]
-            holds_9 = depth_inside & feature_t_inside
-            v = tl.load(v_ptr + v_offset_2, holds_9, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
         t9 = tl.where(is_in_reach, tl.where(holds, grad_weight_product / t7, 0.0), 0.0)
         grad_weight = t5 + t9
@@ -2797,16 +2780,14 @@ def _scaled_dot_product_attention_vjp_2(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside_2 = feature < D
             q_offset_2 = q_offset + feature * q_strides[4]
-            mask_4 = row_inside & feature_inside_2
-            q = tl.load(q_ptr + q_offset_2, mask_4, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
-            holds_10 = depth_inside & feature_t_inside_2
-            k_2 = tl.load(k_ptr + k_offset_3, holds_10, other=0.0).to(COMPUTE)
+            k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
-            masked = product + mask_2
+            masked = product + mask
         allowed = masked if mask_ptr is not None else product
         past = tl.where(holds_7, allowed, float("-inf")) if CAUSAL else allowed
         score = tl.where(holds_6, past, float("-inf")) if USE_WINDOW else past
@@ -2902,7 +2883,7 @@ def _scaled_dot_product_attention_vjp_3(
         holds_6 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
         q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
         mask = col_inside & depth_t_inside & holds_5 & holds_6
-        q = tl.load(q_ptr + q_offset_2, mask, other=0.0).to(COMPUTE)
+        q = tl.load(q_ptr + q_offset_2, mask, other=0.0)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
@@ -2930,13 +2911,12 @@ def _scaled_dot_product_attention_vjp_3(
             v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             feature_inside = feature < E
             v_offset_2 = v_offset + feature * v_strides[3]
-            mask_3 = row_inside & feature_inside
-            v = tl.load(v_ptr + v_offset_2, mask_3, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
             grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
             holds_10 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_10, other=0.0).to(COMPUTE)
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_10, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
         t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
         t6 = tl.where(is_in_reach, tl.where(holds, t5, 0.0), 0.0)
@@ -2948,12 +2928,10 @@ def _scaled_dot_product_attention_vjp_3(
             k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside_2 = feature < D
             k_offset_2 = k_offset + feature * k_strides[3]
-            mask_4 = row_inside & feature_inside_2
-            k = tl.load(k_ptr + k_offset_2, mask_4, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_11 = depth_inside & feature_t_inside_2
-            q_2 = tl.load(q_ptr + q_offset_3, holds_11, other=0.0).to(COMPUTE)
+            q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -3048,7 +3026,7 @@ def _scaled_dot_product_attention_vjp_4(
             grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
         )
         mask = col_inside & depth_t_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
@@ -3070,12 +3048,10 @@ def _scaled_dot_product_attention_vjp_4(
             k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside = feature < D
             k_offset_2 = k_offset + feature * k_strides[3]
-            mask_3 = row_inside & feature_inside
-            k = tl.load(k_ptr + k_offset_2, mask_3, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
             feature_t_inside = feature_t < D
             q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            holds_2 = depth_inside & feature_t_inside
-            q = tl.load(q_ptr + q_offset_2, holds_2, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -3135,19 +3111,18 @@ def _scaled_dot_product_attention_vjp_5(
         depth_inside = depth < E
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
         mask = row_inside & depth_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
         v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         depth_t_inside = depth_t < E
         v_offset_2 = v_offset + col * v_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset_2, mask_2, other=0.0).to(COMPUTE)
+        v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
         )
 
     position = (matrix * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_weight_product_ptr + position, grad_weight_product_so_far, mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_weight_product_ptr + position, grad_weight_product_so_far, mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3196,19 +3171,18 @@ def _scaled_dot_product_attention_vjp_pieces_2(
         depth_inside = depth < E
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
         mask = row_inside & depth_inside
-        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
         v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         depth_t_inside = depth_t < E
         v_offset_2 = v_offset + col * v_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        v = tl.load(v_ptr + v_offset_2, mask_2, other=0.0).to(COMPUTE)
+        v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
         )
 
     position_2 = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_weight_product_pieces_ptr + position_2, grad_weight_product_so_far, mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_weight_product_pieces_ptr + position_2, grad_weight_product_so_far, mask_2)
 
 
 @triton.jit
@@ -3292,12 +3266,11 @@ def _scaled_dot_product_attention_vjp_6(
         q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
         depth_inside = depth < D
         q_offset_2 = q_offset + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
         k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         depth_t_inside = depth_t < D
         k_offset_2 = k_offset + col * k_strides[2]
-        mask = col_inside & depth_t_inside
-        k = tl.load(k_ptr + k_offset_2, mask, other=0.0).to(COMPUTE)
+        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
         product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
 
     t1 = tl.cast(K, tl.int64) - Q
@@ -3322,8 +3295,8 @@ def _scaled_dot_product_attention_vjp_6(
     grad_total = -grad_total_sum
     is_in_reach = col > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
     position_3 = position_2 * K + col
-    mask_2 = row_inside & col_inside
-    grad_weight_product = tl.load(grad_weight_product_ptr + position_3, mask_2)
+    mask = row_inside & col_inside
+    grad_weight_product = tl.load(grad_weight_product_ptr + position_3, mask)
     t3 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
     t4 = tl.where(is_in_reach, tl.where(tl.cast(E, tl.int64) > 0, t3, 0.0), 0.0)
     grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t4
@@ -3331,15 +3304,15 @@ def _scaled_dot_product_attention_vjp_6(
     if mask_ptr is not None:
         mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
-    mask_3 = tl.load(mask_ptr + mask_offset_2, mask_2).to(COMPUTE) if mask_ptr is not None else 0.0
-    masked = product + mask_3
+    mask_2 = tl.load(mask_ptr + mask_offset_2, mask).to(COMPUTE) if mask_ptr is not None else 0.0
+    masked = product + mask_2
     past = tl.where(holds, masked, float("-inf")) if CAUSAL else masked
     score = tl.where(holds_2, past, float("-inf")) if USE_WINDOW else past
     weight = _exp(score - shift, PRECISE)
     grad_score = grad_weight * weight
     grad_past = tl.where(holds_2, grad_score, 0.0) if USE_WINDOW else grad_score
     grad_mask = tl.where(holds, grad_past, 0.0) if CAUSAL else grad_past
-    tl.store(grad_mask_ptr + position_3, grad_mask, mask_2)
+    tl.store(grad_mask_ptr + position_3, grad_mask, mask)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -3385,17 +3358,16 @@ def _scaled_dot_product_attention_vjp_pieces_3(
         q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
         depth_inside = depth < D
         q_offset_2 = q_offset + depth * q_strides[4]
-        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
         k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         depth_t_inside = depth_t < D
         k_offset_2 = k_offset + col * k_strides[2]
-        mask = col_inside & depth_t_inside
-        k = tl.load(k_ptr + k_offset_2, mask, other=0.0).to(COMPUTE)
+        k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
         product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    mask_2 = row_inside & col_inside
-    tl.store(product_product_pieces_ptr + position_2, product_product_so_far, mask_2)
+    mask = row_inside & col_inside
+    tl.store(product_product_pieces_ptr + position_2, product_product_so_far, mask)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -3646,7 +3618,7 @@ def _scaled_dot_product_attention_jvp(
                 or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
             )
         ):
-            v = tl.load(v_ptr + v_offset_2, mask_4, other=0.0).to(COMPUTE)
+            v = tl.load(v_ptr + v_offset_2, mask_4, other=0.0)
         if (
             (
                 (
@@ -3685,9 +3657,7 @@ def _scaled_dot_product_attention_jvp(
             tangent_v_offset = b * tangent_v_strides[0] + h * tangent_v_strides[1]
             tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_strides[2]
             tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_strides[3]
-            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_4, other=0.0).to(
-                COMPUTE
-            )
+            tangent_value = tl.load(tangent_v_ptr + tangent_v_offset_3, mask_4, other=0.0)
         if (
             (
                 mask_ptr is not None
@@ -3709,7 +3679,7 @@ def _scaled_dot_product_attention_jvp(
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
             mask_5 = mask_3 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
-            v_2 = tl.load(v_ptr + v_offset_2, mask_5 & is_in_reach, other=0.0).to(COMPUTE)
+            v_2 = tl.load(v_ptr + v_offset_2, mask_5 & is_in_reach, other=0.0)
         if USE_WINDOW:
             holds_4 = depth > t2
         if CAUSAL:
@@ -3721,13 +3691,11 @@ def _scaled_dot_product_attention_jvp(
             q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             mask_6 = row_inside & feature_inside
-            q_offset_2 = q_offset + feature * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0).to(COMPUTE)
+            q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_6, other=0.0)
             k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
             holds_6 = depth_inside & feature_t_inside
-            k_offset_2 = k_offset + feature_t * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
+            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
         product = product_product * scale
         if mask_ptr is not None:
@@ -3766,14 +3734,11 @@ def _scaled_dot_product_attention_jvp(
                 feature_inside = feature < D
                 mask_6 = row_inside & feature_inside
                 tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_6, other=0.0).to(
-                    COMPUTE
-                )
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_6, other=0.0)
                 k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
                 feature_t_inside = feature_t < D
                 holds_6 = depth_inside & feature_t_inside
-                k_offset_2 = k_offset + feature_t * k_strides[3]
-                k = tl.load(k_ptr + k_offset_2, holds_6, other=0.0).to(COMPUTE)
+                k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
                 tangent_product_product = _dot(
                     tangent_q, k, tangent_product_product, OPERAND, PRECISION
                 )
@@ -3798,15 +3763,12 @@ def _scaled_dot_product_attention_jvp(
                 )
                 feature_inside = feature < D
                 mask_6 = row_inside & feature_inside
-                q_offset_2 = q_offset + feature * q_strides[4]
-                q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0).to(COMPUTE)
+                q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_6, other=0.0)
                 tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
                 feature_t_inside = feature_t < D
                 holds_6 = depth_inside & feature_t_inside
                 tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0).to(
-                    COMPUTE
-                )
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0)
                 tangent_product_product_2 = _dot(
                     q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
                 )
