@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 from click.shell_completion import get_completion_class
 
+from nuvecgen.codegen.errors import working_on
 from nuvecgen.codegen.project import completion, options
 from nuvecgen.codegen.project.console import Commands, note, with_progress
 
@@ -134,7 +135,8 @@ def explain(
     from nuvecgen.codegen.review.terminal import print_explanation
     from nuvecgen.codegen.review.wishes import Wishes
 
-    print_explanation(spec, Wishes(sizes, params, dtypes), allow_native=allow_native)
+    with working_on(spec):
+        print_explanation(spec, Wishes(sizes, params, dtypes), allow_native=allow_native)
 
 
 @main.command()

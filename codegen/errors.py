@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import errno
+import traceback
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -122,6 +125,37 @@ class MissingPackage(UserError):
     def __init__(self, purpose: str, error: ModuleNotFoundError) -> None:
         hint = 'From a clone of nuvecgen, run: pip install ".[run]"'
         super().__init__(f"{purpose} needs `{error.name}`. {hint}")
+
+
+class InternalError(UserError):
+    """A fault of nuvecgen's own. Commands report it as they do a bad spec, and go on."""
+
+    exit_status = 3
+
+    def __init__(self, subject: object, cause: Exception) -> None:
+        package, frames = Path(__file__).parent.parent, traceback.extract_tb(cause.__traceback__)
+        last = [frame for frame in frames if package in Path(frame.filename).parents][-1]
+        place = f"{Path(last.filename).relative_to(package).as_posix()}:{last.lineno}"
+        what = "".join(traceback.format_exception_only(cause)).strip()[:_LONGEST_MESSAGE]
+        super().__init__(
+            f"{subject}: Internal error. This is a bug in nuvecgen, and no mistake of yours. "
+            f"Please report it, with the spec and the command.\n    {place}: {_visible(what)}"
+        )
+
+
+@contextmanager
+def working_on(subject: object, *expected: type[Exception]) -> Iterator[None]:
+    """Turns whatever is neither the user's fault nor the system's into an `InternalError`."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, (UserError, OSError, *expected)):
+            raise
+        # Before Python 3.13, `Path.resolve` reports a loop of links this way.
+        cause = error.__context__
+        if isinstance(cause, OSError) and cause.errno == errno.ELOOP:
+            raise cause from None
+        raise InternalError(subject, error) from error
 
 
 class NoExactMeaning(Exception):

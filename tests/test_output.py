@@ -157,6 +157,39 @@ def test_a_moved_spec_keeps_its_files_of_other_targets():
     assert KERNEL.exists()
 
 
+@pytest.mark.parametrize("place", ["src/deep/kernels", "specs/generated"])
+@pytest.mark.parametrize("spec", ["double.yaml", "relu", "new.yaml"])
+def test_a_partial_build_into_a_moved_folder_keeps_the_other_ops(place, spec):
+    Path("specs").mkdir()
+    write_spec("specs/triple.yaml", "triple")
+    write_spec("new.yaml", "new")
+    build("specs/triple.yaml")
+    Path(place).parent.mkdir(parents=True, exist_ok=True)
+    moved = OUT.rename(place)
+    before = {*files(moved)}
+    result = build(f"{spec} -o {place}")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert before <= {*files(moved)}
+    # The record has found the spec again, and so sees it go.
+    Path("specs/triple.yaml").unlink()
+    assert f"removed: {place}/triton_ops/triple.py" in build(f"{spec} -o {place}").stdout
+
+
+def test_files_stay_if_their_specs_are_out_of_reach(tmp_path_factory, monkeypatch):
+    Path("specs").mkdir()
+    write_spec("specs/triple.yaml", "triple")
+    build("specs/triple.yaml -o kernels")
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    Path("kernels").rename(elsewhere / OUT)
+    monkeypatch.chdir(elsewhere)
+    before = {*files()}
+    assert "The spec of `triple` is no longer at ../specs/triple.yaml" in build("relu").stderr
+    assert before <= {*files()}
+    # Settings list every spec of a project.
+    Path("pyproject.toml").write_text('[tool.nuvecgen]\nspecs = ["relu"]\n')
+    assert "removed: generated/triton_ops/triple.py" in build("").stdout
+
+
 def test_an_edited_orphan_becomes_the_users_own():
     KERNEL.write_text("mine")
     Path("double.yaml").unlink()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from nuvecgen.codegen.bench.workload import choose_workload
-from nuvecgen.codegen.errors import MissingPackage, UserError
+from nuvecgen.codegen.errors import MissingPackage, UserError, working_on
 from nuvecgen.codegen.graph.node import dim_name
 from nuvecgen.codegen.project.selection import select
 from nuvecgen.codegen.project.settings import Settings
@@ -61,8 +61,10 @@ def run_bench(
     results: list[Figures] = []
     for spec in selection.specs:
         try:
-            workload = choose_workload(spec, library, _wishes_for(spec, selection.specs, wishes))
-            figures = measure(workload, gpu)
+            with working_on(spec.path):
+                own = _wishes_for(spec, selection.specs, wishes)
+                workload = choose_workload(spec, library, own)
+                figures = measure(workload, gpu)
         except UserError as fault:
             errors.append(fault)
             note(f"{spec.name}: {fault}" if type(fault) is UserError else str(fault))

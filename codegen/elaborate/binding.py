@@ -183,7 +183,11 @@ class CallSite:
             for tensor, value, original in zip(tensors, promoted, values, strict=True):
                 node = detached(value.node) if tensor.name in self.spec.no_grad else value.node
                 scope.values[tensor.name] = Value(
-                    node, scope.dims_of(tensor), storage, presence=original.presence
+                    node,
+                    scope.dims_of(tensor),
+                    storage,
+                    presence=original.presence,
+                    is_huge=value.is_huge,
                 )
         for param in (entry.param for entry in self.spec.params if entry.param.is_dtype):
             scope.types[param.options[0]] = self._dtype_of(param)

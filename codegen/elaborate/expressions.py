@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import cmath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
-from nuvecgen.codegen.elaborate import hints, slips
+from nuvecgen.codegen.elaborate import hints, slips, unsigned
 from nuvecgen.codegen.elaborate.arithmetic import SHIFTS, as_count, leaves_integers, raised
 from nuvecgen.codegen.elaborate.computable import check_computable
 from nuvecgen.codegen.elaborate.promotion import common_type, kinds_of
@@ -25,6 +26,7 @@ from nuvecgen.codegen.graph.dtypes import (
     Type,
     canonical_dtype,
     integer_range,
+    itemsize,
     narrowed_to,
 )
 from nuvecgen.codegen.graph.node import BATCH, Node
@@ -55,6 +57,9 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
+_PRODUCTS = ("multiply", "square", "pow")
+_AROUND_PRODUCTS = ("add", "subtract", "negative", "divide", "abs")
+"""A product stays under a sum through these. Shifts and masks are for hashes, which must wrap."""
 
 
 @dataclass(frozen=True)
@@ -161,18 +166,45 @@ class Reader:
         if type is None:
             kinds = dict.fromkeys(value.kind for value in values)
             raise self.error(tree, hints.for_operands(tree, kinds, allowed))
-        return [
-            value if value.node.type == type else combined(build.convert(value.node, type), [value])
-            for value in values
-        ]
+        return [self._converted(value, type) for value in values]
+
+    def _converted(self, value: Value, type: Type) -> Value:
+        if value.node.type == type:
+            return value
+        result = combined(build.convert(value.node, type), [value])
+        if type == INDEX:
+            result = replace(result, is_huge=unsigned.is_huge(value, self.scope.context.top))
+        return replace(result, unwrapped=value.unwrapped and build.convert(value.unwrapped, type))
+
+    def carry_products(
+        self, step: Callable[[Sequence[Value]], Value], operands: Sequence[Value]
+    ) -> Value:
+        """Takes a step, and again on the operands as they would be under a sum."""
+        result = step(operands)
+        if result.node.is_seeded or all(operand.unwrapped is None for operand in operands):
+            return result
+        return replace(result, unwrapped=step([operand.as_term for operand in operands]).node)
 
     def apply(self, tree: ast.expr, primitive: str, operands: Sequence[Value]) -> Value:
+        step = partial(self._apply, tree, primitive)
+        if primitive not in (*_PRODUCTS, *_AROUND_PRODUCTS):
+            return step(operands)
+        result = self.carry_products(step, operands)
+        dtypes = self.scope.context.top.choices(result.node.type.name)
+        if primitive in _PRODUCTS and result.kind == "int" and min(map(itemsize, dtypes)) < 8:
+            wide = [Value(build.convert(x.as_term.node, INDEX)) for x in operands]
+            return replace(result, unwrapped=step(wide).node)
+        return result
+
+    def _apply(self, tree: ast.expr, primitive: str, operands: Sequence[Value]) -> Value:
         spec = builtin(primitive)
         is_fractional = primitive == "pow" and leaves_integers(*(o.node for o in operands))
         kinds = ["float"] if is_fractional else kinds_of(spec.choices("T"))
         if primitive in SHIFTS:
             operands = [operands[0], as_count(*operands)]
         operands = self.promote(tree, operands, kinds)
+        if len(operands) == 2 and (exact := unsigned.by_true_values(primitive, *operands)):
+            return exact
         nodes = [operand.node for operand in operands]
         if nodes[0].type == BOOL and primitive in ("bitwise_and", "bitwise_or"):
             node = (build.all_of if primitive == "bitwise_and" else build.any_of)(nodes)
@@ -239,6 +271,12 @@ class Reader:
         for side, holds in ((tree.body, condition), (tree.orelse, build.negation(condition))):
             with pushed(self.scope.context.branches, holds):
                 sides.append(self.value(side))
-        chosen, other = self.promote(tree, sides)
-        result = combined(build.where(condition, chosen.node, other.node), [chosen, other])
-        return replace(result, is_literal=False)
+        return replace(self.select(tree, condition, sides), is_literal=False)
+
+    def select(self, tree: ast.expr, condition: Node, sides: Sequence[Value]) -> Value:
+        def step(sides: Sequence[Value]) -> Value:
+            a, b = self.promote(tree, sides)
+            result = combined(build.where(condition, a.node, b.node), [a, b])
+            return replace(result, is_huge=build.where(condition, a.is_huge, b.is_huge))
+
+        return self.carry_products(step, sides)

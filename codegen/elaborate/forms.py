@@ -26,8 +26,9 @@ def _where(reader: Reader, call: ast.Call) -> Value:
         raise reader.error(call.args[0], f"Expected a condition, not {condition.kind}.")
     if condition.node.is_static:
         check_computable(condition.node, reader.expression.locate(call))
-    a, b = reader.promote(call, [reader.value(side) for side in call.args[1:]])
-    return combined(build.where(condition.node, a.node, b.node), [a, b, condition])
+    result = reader.select(call, condition.node, [reader.value(side) for side in call.args[1:]])
+    is_literal = result.is_literal and condition.is_literal
+    return replace(result, dims=result.dims | condition.dims, is_literal=is_literal)
 
 
 def _reduction(reader: Reader, call: ast.Call) -> Value:
@@ -52,7 +53,7 @@ def _reduction(reader: Reader, call: ast.Call) -> Value:
     elif name == "all" or (name == "min" and x.kind == "bool"):
         node = build.negation(build.anywhere(build.negation(build.convert(x.node, BOOL)), over))
     elif name == "mean":
-        (x,) = reader.promote(call, [x], ["float", "complex"])
+        (x,) = reader.promote(call, [x.as_term], ["float", "complex"])
         count = build.convert(reader.scope.size(over), x.node.type)
         node = build.apply("divide", build.reduce("sum", x.node, over), count)
     elif name in ("max", "min"):

@@ -90,7 +90,7 @@ def _read_overload(outer: Scope, kinds: Mapping[str, str], faults: Faults) -> Ov
     spec, context = outer.spec, outer.context
     types = {name: (computed_as(kind, name), name) for name, kind in kinds.items()}
     scope = replace(outer, types=types, values=dict(outer.values), doubtful={*outer.doubtful})
-    context.names, context.advice = {}, []
+    context.names, context.advice, context.takes = {}, [], {}
     for tensor in spec.inputs:
         type, storage = scope.type_of(tensor.dtype)
         node, presence = build.tensor(tensor.name, tensor.dims, type), build.TRUE
@@ -121,6 +121,7 @@ def _read_overload(outer: Scope, kinds: Mapping[str, str], faults: Faults) -> Ov
         names=context.names,
         scope={name: Definition(value.node, value.dims) for name, value in scope.values.items()},
         advice=tuple(dict.fromkeys(context.advice)),
+        takes=context.takes,
     )
 
 

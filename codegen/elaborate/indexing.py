@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from nuvecgen.codegen.elaborate import lists
+from nuvecgen.codegen.elaborate import lists, unsigned
 from nuvecgen.codegen.elaborate.expressions import Reader
 from nuvecgen.codegen.elaborate.scope import Scope, Value, combined, describe
 from nuvecgen.codegen.elaborate.usage import (
@@ -40,7 +40,7 @@ def _locate(
     index = reader.value(keyword.value)
     if index.kind != "int":
         raise reader.error(keyword.value, f"An index must be an integer, not {index.kind}.")
-    index = replace(index, node=build.convert(index.node, INDEX))
+    index = replace(index, node=unsigned.as_index(index, scope.context.top))
     if located := lists.locate(scope, along, index, clamps=clamps):
         return located
     position, size = index.node, scope.size(along)
@@ -74,6 +74,8 @@ def _take(reader: Reader, call: ast.Call) -> Value:
         own, brought, is_inside = _locate(reader, keyword, clamps=fill is None)
         at, dims, inside = at | own, dims | brought, [*inside, is_inside]
     result = Value(lists.take(reader, call, x.node, at), dims, x.storage)
+    if not scope.is_rule:
+        scope.context.takes.setdefault(result.node, f"`{ast.unparse(call)}` in `{scope.spec.name}`")
 
     if fill is None:
         _require_a_place(scope, taken, dims, "take from")

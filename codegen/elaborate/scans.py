@@ -12,6 +12,7 @@ from nuvecgen.codegen.elaborate.usage import check_usage, exactly, one_dim, own_
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.combiner import Combiner, Slots, of_primitive, operands, scan
 from nuvecgen.codegen.graph.dtypes import BOOL, DTYPES, INDEX, KINDS
+from nuvecgen.codegen.graph.linearity import is_linear, seeded_part, with_seeds
 from nuvecgen.codegen.graph.node import Node, rewrite, walk
 
 JOINING = ("scan", "reduce")
@@ -76,7 +77,7 @@ def read_scan(reader: Reader, call: ast.Call) -> list[Value]:
         nodes = tuple(
             build.where(inclusive, node, build.previous(node, dim, reverse, identity))
             for node, identity in zip(
-                scan(combiner, nodes, dim, reverse), combiner.identities, strict=True
+                _scanned(combiner, nodes, dim, reverse), combiner.identities, strict=True
             )
         )
     return [
@@ -98,10 +99,44 @@ def _totals(scope: Scope, combiner: Combiner, nodes: Slots, over: Sequence[str])
         nodes = tuple(
             build.where(is_filled, build.take(node, {dim: last}), identity)
             for node, identity in zip(
-                scan(combiner, nodes, dim, build.FALSE), combiner.identities, strict=True
+                _scanned(combiner, nodes, dim, build.FALSE), combiner.identities, strict=True
             )
         )
     return nodes
+
+
+def _scanned(combiner: Combiner, values: Sequence[Node], dim: str, reverse: Node) -> Slots:
+    """In a rule, a value that is joined linearly is a recurrence, which can be transposed."""
+    if not any(value.is_seeded for value in values):
+        return scan(combiner, values, dim, reverse)
+    blanked = [build.zero_like(value) if value.is_seeded else value for value in values]
+    unseeded, sides = scan(combiner, blanked, dim, reverse), operands(combiner.types)
+    seeds = {
+        side[slot]: build.seed(f"{side[slot].name} {slot}", (), value.type)
+        for side in sides
+        for slot, value in enumerate(values)
+        if value.is_seeded
+    }
+    before = (
+        build.previous(node, dim, reverse, identity)
+        for node, identity in zip(unseeded, combiner.identities, strict=True)
+    )
+    at = dict(zip((*sides[0], *sides[1]), (*before, *blanked), strict=True))
+    results = []
+    for slot, body in enumerate(build.substitute(combiner.bodies, seeds)):
+        own = [seeds[side[slot]] for side in sides if side[slot] in seeds]
+        is_alone = all(node in own for node in seeded_part([body]) if node.op == "seed")
+        if not own and is_alone:
+            results.append(unseeded[slot])
+        elif is_alone and is_linear(body) and build.is_const(combiner.identities[slot], 0):
+            factor, term = (
+                build.substitute([with_seeds([body], {seed: x})[0] or build.zero_like(x)], at)[0]
+                for seed, x in zip(own, (build.const(1, body.type), values[slot]), strict=True)
+            )
+            results.append(build.recurrence(factor, term, dim, reverse))
+        else:
+            return scan(combiner, values, dim, reverse)
+    return tuple(results)
 
 
 def _listed(tree: ast.expr) -> list[ast.expr]:

@@ -32,10 +32,19 @@ class Value:
     presence: Node = build.TRUE
     options: tuple[str, ...] = ()
     """What a choice param may be."""
+    unwrapped: Node | None = None
+    """If it holds a product of narrow integers: the same in 64 bits, which is what a sum adds."""
+    is_huge: Node = build.FALSE
+    """Where an int64 stands for a uint64 that it cannot hold."""
 
     @property
     def kind(self) -> str:
         return self.node.type.kind
+
+    @property
+    def as_term(self) -> Value:
+        """What it is under a sum."""
+        return self if self.unwrapped is None else Value(self.unwrapped, self.dims, self.storage)
 
 
 def combined(node: Node, operands: Iterable[Value]) -> Value:
@@ -81,6 +90,7 @@ class Context:
     branches: list[Node] = field(default_factory=list)
     callees: dict[Spec, None] = field(default_factory=dict)
     advice: list[Advice] = field(default_factory=list)
+    takes: dict[Node, str] = field(default_factory=dict)
     same_width: dict[tuple[str, str], None] = field(default_factory=dict)
     combiners: dict[str, list[Hashable]] = field(default_factory=dict)
     """For each name, the different combining ops that have asked for it."""

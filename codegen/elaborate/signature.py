@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 
 from nuvecgen.codegen.elaborate import host
 from nuvecgen.codegen.elaborate.computable import check_computable
@@ -90,6 +91,7 @@ def _order(
 ) -> tuple[Step, ...]:
     """A requirement comes as early as it can, since it may protect a size from a bad param."""
     tensors = {tensor.name: tensor for tensor in spec.tensors}
+    inputs = {tensor.name for tensor in spec.inputs}
     required = [tensor for tensor in spec.inputs if tensor.default is None]
     known = {axis for tensor in required if not spec.is_arranged(tensor) for axis in tensor.axes}
     unset = {step.target.name for step in derived if step.target.op == "param"}
@@ -107,7 +109,7 @@ def _order(
     def has_shape(step: Arrangement) -> bool:
         return step.shape is not None or tensors[step.tensor] in required
 
-    def is_ready(step: Step) -> bool:
+    def is_ready(step: Step, known: set[str]) -> bool:
         if isinstance(step, Split):
             return len(set(step.axis.split("*")) - known) <= (step.axis in known)
         if isinstance(step, Count):
@@ -123,6 +125,17 @@ def _order(
         needed = _mentioned(filter(None, (*step.places.values(), step.shape)))
         return len(free) <= has_shape(step) and {*needed, *step.flexible} <= known
 
+    def next_step() -> Step | None:
+        """The size of `...` is not final while an input that can stretch it is unread."""
+        unread = [s for s in pending if isinstance(s, Arrangement) and s.tensor in inputs]
+        final = known - {dim for s in unread for dim in tensors[s.tensor].axes if dim == BATCH}
+        ready = chain(
+            (s for s in pending if is_ready(s, known if isinstance(s, Arrangement) else final)),
+            (s for s in pending if is_ready(s, known)),
+            (s for s in unread if is_ready(s, known.union(s.flexible))),
+        )
+        return next(ready, None)
+
     def settled(step: Step) -> list[str]:
         if isinstance(step, Arrangement):
             return [*step.ranks.values(), *(tensors[step.tensor].axes if has_shape(step) else ())]
@@ -132,11 +145,17 @@ def _order(
             return step.axis.split("*")
         return [step.dim] if isinstance(step, Count) else []
 
-    steps = []
-    while step := next(filter(is_ready, pending), None):
+    # A size that only broadcast inputs have is the largest of theirs, once nothing else can set it.
+    steps, loose = [], set[str]()
+    while (step := next_step()) or not loose <= known:
+        if step is None:
+            known |= loose
+            continue
         pending.remove(step)
         steps.append(step)
-        known.update(settled(step))
+        flexible = step.flexible if isinstance(step, Arrangement) else ()
+        for dim in settled(step):
+            (loose if dim in flexible else known).add(dim)
 
     for step in pending:
         if isinstance(step, Derived) and step.target.name in spec.sizes:

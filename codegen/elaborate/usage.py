@@ -53,7 +53,8 @@ def dimension_keyword(keyword: ast.keyword) -> ast.expr:
 
 def widened(x: Value) -> Node:
     """Sums and products of bools and integers are 64-bit."""
-    return x.node if x.node.type.is_inexact else build.convert(x.node, INDEX)
+    node = x.as_term.node
+    return node if node.type.is_inexact else build.convert(node, INDEX)
 
 
 def one_dim(reader: Reader, tree: ast.expr) -> str:

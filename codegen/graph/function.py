@@ -322,6 +322,8 @@ class Overload:
     names: Names
     scope: Mapping[str, Definition]
     advice: tuple[Advice, ...]
+    takes: Mapping[Node, str]
+    """Each `take` as it was written, for errors that come from a later stage."""
 
     def serves(self, dtypes: Mapping[str, str]) -> bool:
         """Whether it is the one for a call whose type variables have these dtypes."""

@@ -152,6 +152,7 @@ class _Dims:
         self.shapes: dict[str, Shape] = {}
         self.origin: dict[str, str] = {}
         self.orders: dict[str, Shape] = {}
+        self.loose: set[str] = set()
         self.is_permuted = self.is_crossed = False
 
     def place(self, shapes: Mapping[str, Shape], keepdims: bool, *choices: Any) -> None:
@@ -191,16 +192,21 @@ class _Dims:
             self.patterns[name] = tuple(labels)
 
     def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        if len(_labels(self.patterns[name], len(shape))) != len(shape):
+        """A dimension is `loose` while every tensor so far may be broadcast along it."""
+        left_out = self.left_out(name, len(shape))
+        rank = len(shape) + len(left_out)
+        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
             expected = ", ".join(self.declared[name])
             raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
         for dim, own in self.parts(name, shape).items():
             self.origin.setdefault(dim, name)
             known = self.axes.get(dim, own)
-            if dim in flexible:
-                own = tuple(b if a == 1 else a for a, b in zip(own, known, strict=True))
-            if dim == "...":
-                own, known = _stretched(own, known), _stretched(known, own)
+            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
+            if dim == "..." or dim in flexible:
+                own = _stretched(own, known)
+            if dim == "..." or dim in self.loose:
+                known = _stretched(known, own)
+            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
             if own != known:
                 other = self.origin[dim]
                 found = f"`{other}` has shape {list(self.own_shape(other))}"
@@ -208,6 +214,12 @@ class _Dims:
                 given = list(self.shapes.get(name, shape))
                 raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
             self.axes[dim], self.size[dim] = own, math.prod(own)
+
+    def left_out(self, name: str, rank: int) -> Pattern:
+        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
+        pattern = self.patterns[name]
+        named = pattern[1:] if pattern[:1] == ("...",) else pattern
+        return () if "..." in named else named[: max(len(named) - rank, 0)]
 
     def read_shapes(self, *arranged: str) -> None:
         for name, shape in self.shapes.items():
@@ -236,8 +248,9 @@ class _Dims:
         labels = _labels(self.patterns[name], rank)
         return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
 
-    def parts(self, name: str, values: Sequence[int]) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension."""
+    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
+        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
+        values = [*[absent] * len(self.left_out(name, len(values))), *values]
         found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
         for axis, dim in self.labelled(name, len(values)):
             found[dim] = (*found.get(dim, ()), values[axis])
@@ -254,9 +267,16 @@ class _Dims:
                     f"`{name}` of shape {list(self.shapes[name])}"
                 )
 
+    def stretch(self, dim: str, shape: Shape) -> None:
+        """A loose dimension gives way to the shape that a formula has for it."""
+        if dim in self.loose:
+            self.axes[dim] = _stretched(self.axes[dim], shape)
+            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
+
     def define(self, dim: str, size: int) -> None:
         if size < 0:
             raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
+        self.stretch(dim, (size,))
         if self.size.setdefault(dim, size) != size:
             source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
             raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
@@ -271,6 +291,7 @@ class _Dims:
             if dim not in known:
                 self.define(dim, self.size[axis] // product if product else 0)
         product = math.prod(self.size[dim] for dim in factors)
+        self.stretch(axis, (product,))
         if self.size.get(axis, product) != product:
             found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
             raise ValueError(f"{found}, which does not split with {known}")
@@ -301,8 +322,7 @@ class _Dims:
         found: dict[str, dict[str, Any]] = {}
         for name, (like, shape, strides) in layouts.items():
             moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            missing = 0 if "..." in self.patterns[like] else len(self.patterns[like]) - len(shape)
-            parts = self.parts(like, [0] * missing + moving)
+            parts = self.parts(like, moving, absent=0)
             found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
         for dim in self.groups:
             owners = [own for own in found.values() if dim in own]

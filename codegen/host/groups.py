@@ -37,6 +37,7 @@ def _count(dims: _Dims, rank: str, name: str, entries: Sequence[int]) -> None:
 
 def _define_group(dims: _Dims, group: str, rank: str, shape: Shape) -> None:
     _count(dims, rank, group, shape)
+    dims.stretch(group, shape)
     if any(size < 0 for size in shape) or dims.axes.setdefault(group, shape) != shape:
         raise ValueError(f"{group} cannot have the shape {list(shape)}, with shapes {dims.shapes}")
     dims.size[group] = math.prod(shape)
@@ -51,11 +52,10 @@ def _arrange(
     shape: Shape | None = None,
 ) -> None:
     """Places some dimensions, and lays the others in order along the axes that are left."""
-    shape, declared = dims.shapes.get(name, shape), dims.declared[name]
-    if shape is not None and not (ranks or places or "..." in declared):
-        # As in NumPy, axes that broadcast may be left out at the front.
-        missing = declared[: max(len(declared) - len(shape), 0)]
-        shape = (1,) * len(missing) + shape if {*missing} <= {*flexible} else shape
+    shape = dims.shapes.get(name, shape)
+    if flexible and shape is not None and not (ranks or places):
+        _read_broadcast(dims, name, shape, flexible)
+        return
     counts = _axis_counts(dims, name, ranks, places, shape)
     rank, taken = sum(counts.values()), {}
     for dim, place in places.items():
@@ -77,6 +77,15 @@ def _arrange(
     dims.read(name, shape, flexible)
     if name not in dims.shapes and dims.shape(name) != shape:
         raise ValueError(f"`{name}` cannot have the shape {list(shape)}, with shapes {dims.shapes}")
+
+
+def _read_broadcast(dims: _Dims, name: str, shape: Shape, flexible: Sequence[str]) -> None:
+    """It may add axes to `...`, unless those of another tensor have been placed already."""
+    before = len(dims.axes.get("...", ()))
+    dims.read(name, shape, flexible)
+    for other in dims.orders:
+        if "..." in dims.declared[other] and len(dims.axes.get("...", ())) > before:
+            raise ValueError(f"`{name}` has shape {list(shape)}, with more in ... than `{other}`")
 
 
 def _axis_counts(

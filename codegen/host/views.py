@@ -20,7 +20,7 @@ def _view_layout(
     moving = [0 if size == 1 else stride for size, stride in zip(own, strides, strict=True)]
     found = {dim: [0] * len(dims.axes.get(dim, ())) for dim in dims.patterns[name]}
     offset = 0
-    for dim, steps in dims.parts(source, moving).items():
+    for dim, steps in dims.parts(source, moving, absent=0).items():
         sizes = dims.axes.get(dim, ())
         steps = (0,) * (len(sizes) - len(steps)) + steps
         start, step, along = moves.get(dim, ((0,) * len(sizes), (1,) * len(sizes), dim))

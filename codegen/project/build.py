@@ -38,6 +38,11 @@ class Build:
         for other in self.ownership.displaced(found.recorded or {}):
             source = found.folder / other.spec if other.spec else "the built-in"
             note(f"{found.folder}: warning: `{other.op}` was last built from {source}.")
+        for lost in sorted(self.ownership.lost, key=str):
+            note(
+                f"{found.folder}: warning: The spec of `{lost.op}` is no longer at {lost.spec}. "
+                "Its files stay, in case this folder was moved. Build that spec, or delete them."
+            )
         for name in found.having(State.EDITED_ORPHAN):
             note(f"{found.folder / name}: No spec makes this file now. It was edited, so it stays.")
         removed = found.having(State.ORPHANED)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from nuvecgen.codegen.compiler import TARGETS
-from nuvecgen.codegen.errors import NoExactMeaning, SpecError, UserError
+from nuvecgen.codegen.errors import NoExactMeaning, SpecError, UserError, working_on
 from nuvecgen.codegen.project.kernel_check import check_kernels
 from nuvecgen.codegen.project.selection import select
 from nuvecgen.codegen.project.settings import Settings
@@ -55,10 +55,12 @@ def check_specs(settings: Settings, note: Callable[[str], None]) -> Iterator[Che
     library = Library(selection.specs, allow_native=settings.allow_native)
     for spec in (*selection.specs, *([] if settings.specs else _internal_specs())):
         try:
-            yield check_spec(spec, library, targets=settings.kernel_targets)
+            with working_on(spec.path):
+                checked = check_spec(spec, library, targets=settings.kernel_targets)
         except UserError as error:
             yield error
         else:
+            yield checked
             for warning in warnings_for(spec):
                 note(warning)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from nuvecgen.codegen.compiler import generate, why_no_file
 from nuvecgen.codegen.emit.metal.launcher import HOST, print_host
 from nuvecgen.codegen.emit.text import render
-from nuvecgen.codegen.errors import ManyErrors, SpecError, UserError
+from nuvecgen.codegen.errors import ManyErrors, SpecError, UserError, working_on
 from nuvecgen.codegen.output.record import RECORD, Owner
 from nuvecgen.codegen.output.survey import File
 from nuvecgen.codegen.project.build import Build, Note
@@ -47,7 +47,8 @@ def compile_specs(
     with _compiled_ahead(selection.specs, settings, jobs) as ahead:
         for spec, ready in zip(progress(selection.specs), ahead, strict=True):
             try:
-                texts = _texts(spec, library, settings, from_triton, ready)
+                with working_on(spec.path):
+                    texts = _texts(spec, library, settings, from_triton, ready)
             except UserError as error:
                 errors.append(error)
                 continue

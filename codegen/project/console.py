@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import signal
 import sys
 from collections.abc import Iterable, Sequence
@@ -10,7 +9,7 @@ from typing import TypeVar
 
 import click
 
-from nuvecgen.codegen.errors import UserError
+from nuvecgen.codegen.errors import UserError, working_on
 
 _Item = TypeVar("_Item")
 
@@ -20,29 +19,20 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with working_on("nuvecgen", click.ClickException, click.Abort, click.exceptions.Exit):
+                return super().invoke(ctx)
         except UserError as error:
             note(str(error))
             ctx.exit(error.exit_status)
         except BrokenPipeError:
             raise  # click ends quietly on this.
         except OSError as error:
-            ctx.exit(_report(error))
-        except RuntimeError as error:
-            # Before Python 3.13, `Path.resolve` reports a loop of links this way.
-            cause = error.__context__
-            if not (isinstance(cause, OSError) and cause.errno == errno.ELOOP):
-                raise
-            ctx.exit(_report(cause))
+            note(f"{error.filename or 'nuvecgen'}: {error.strerror or error}.")
+            ctx.exit(UserError.exit_status)
         except KeyboardInterrupt:
             # click's own status, 1, would read as a failed check.
             note("Interrupted.")
             ctx.exit(128 + signal.SIGINT)
-
-
-def _report(error: OSError) -> int:
-    note(f"{error.filename or 'nuvecgen'}: {error.strerror or error}.")
-    return UserError.exit_status
 
 
 def note(message: str) -> None:

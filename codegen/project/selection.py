@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nuvecgen.codegen.compiler import DERIVATIVES
-from nuvecgen.codegen.errors import SpecError, UserError
+from nuvecgen.codegen.errors import SpecError, UserError, working_on
 from nuvecgen.codegen.output.record import LOCK, RECORD
 from nuvecgen.codegen.project.settings import Settings
 from nuvecgen.codegen.spec import library
@@ -34,7 +34,8 @@ def select(settings: Settings, note: Callable[[str], None]) -> Selection:
         scanned = list(_scan(path, settings.out.resolve(), note)) if path.is_dir() else []
         for file in scanned or [path]:
             try:
-                spec = library.read_despite_faults(file) if scanned else _named(word, file)
+                with working_on(file):
+                    spec = library.read_despite_faults(file) if scanned else _named(word, file)
             except UserError as error:
                 selection.errors.append(error)
                 continue

@@ -38,6 +38,8 @@ class Settings:
     sizes: tuple[str, ...] = ()
     params: tuple[str, ...] = ()
     """Words such as `N=768` and `eps=0`, for the calls at which TTIR is made."""
+    is_whole: bool = False
+    """`specs` are all of the project's, as its settings list them."""
 
     @property
     def kernel_targets(self) -> tuple[str, ...]:
@@ -79,6 +81,7 @@ def read_settings(
         allow_native=allow_native,
         sizes=tuple(sizes or table.get("sizes", ())),
         params=tuple(params or table.get("params", ())),
+        is_whole=not (specs or out) and "specs" in table,
     )
     if (sizes or params) and TTIR not in settings.targets:
         raise UserError("--size and --param go with --target ttir. Other targets serve any call.")

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from nuvecgen.codegen.elaborate.function import elaborate
-from nuvecgen.codegen.errors import ManyErrors, UserError, counted
+from nuvecgen.codegen.errors import ManyErrors, UserError, counted, working_on
 from nuvecgen.codegen.output.record import Owner
 from nuvecgen.codegen.output.survey import NOT_OURS, File, State, survey
 from nuvecgen.codegen.output.update import refuse, update
@@ -27,7 +27,10 @@ def write_report(settings: Settings, out: str, note: Note, *, force: bool = Fals
     """Returns the exit status. A failed check does not keep the site from being written."""
     folder, (specs, library) = Path(out), _sound_specs(settings, note)
     _refuse_obstacles(folder, specs, force=force)
-    pages = [page(spec, library, settings.kernel_targets) for spec in _with_progress(specs)]
+    pages = []
+    for spec in _with_progress(specs):
+        with working_on(spec.path):
+            pages.append(page(spec, library, settings.kernel_targets))
 
     found = update(folder, _files(site_texts(pages)), _current_owner, note, force=force)
     if found.lost_record:
@@ -49,7 +52,8 @@ def _sound_specs(settings: Settings, note: Note) -> tuple[list[Spec], Library]:
     errors = list(selection.errors)
     for spec in selection.specs:
         try:
-            elaborate(spec, library)
+            with working_on(spec.path):
+                elaborate(spec, library)
         except UserError as error:
             errors.append(error)
     if errors:

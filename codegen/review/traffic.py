@@ -33,6 +33,7 @@ from nuvecgen.codegen.schedule.kernel import (
     FEATURE,
     FEATURE_T,
     KEPT,
+    LANE,
     LAP,
     MATRIX,
     PIECE,
@@ -239,7 +240,7 @@ def unpeeled(dims: Dims) -> Dims:
 
 def _dims(stage: Stage, buffer: Buffer, axes: Iterable[str]) -> Dims:
     """The dimensions that lie along some of a kernel's axes. A list is its own axis."""
-    along = {ROW: (stage.strips or stage).frame.rows, COL: stage.frame.cols}
+    along = {ROW: (stage.strips or stage).frame.rows, COL: stage.frame.cols, LANE: ()}
     along |= {PIECE: (stage.pieces.dim,)} if stage.pieces else {}
     if strips := stage.strips:
         tiles = (strips.tiles,) if stage.family == "pointwise" else ()

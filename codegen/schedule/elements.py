@@ -7,7 +7,7 @@ from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import INDEX, REAL, Type, as_stored
 from nuvecgen.codegen.graph.node import Names, Node, make, rewrite
 from nuvecgen.codegen.schedule.addressing import Addressing, Checked
-from nuvecgen.codegen.schedule.kernel import COL, PIECE, Store, inside
+from nuvecgen.codegen.schedule.kernel import COL, PIECE, ROW, Store, inside
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
 
 
@@ -63,6 +63,10 @@ class Elements:
         buffer = self.plan.buffers[tensor.name]
         offset = self.addressing.offset(buffer, at)
         mask = self.addressing.mask(offset, at)
+        if buffer.name in self.stage.overwritten:
+            # A thread past the end of the tensor would read what another is replacing.
+            axes = (ROW, COL) if self.stage.is_tiled else (ROW,)
+            mask = build.all_of([mask, *(self.addressing.extents[axis] for axis in axes)])
         load = make("load", (offset, mask), node.type, name=buffer.name)
         # Triton's compiler finds such runs by itself.
         if self.finds_runs and not at and (run := self.addressing.as_one_run(buffer)):

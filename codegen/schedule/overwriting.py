@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from nuvecgen.codegen.errors import SpecError
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.function import Signature
+from nuvecgen.codegen.graph.function import Overload, Signature
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.schedule.names import UniqueNames
@@ -15,7 +15,7 @@ from nuvecgen.codegen.schedule.plan import Frame, Stage, Write
 
 
 def safe_in_place(
-    signature: Signature, stages: Sequence[Stage], names: UniqueNames
+    signature: Signature, overload: Overload, stages: Sequence[Stage], names: UniqueNames
 ) -> tuple[list[Stage], list[Buffer]]:
     """The new stages, and the scratch buffers in which outputs wait until nothing reads their
     inputs. The plan still serves a host that gives its outputs memory of their own."""
@@ -31,13 +31,24 @@ def safe_in_place(
             raise SpecError(
                 tensor.location,
                 f"`{output}` cannot overwrite `{source}`: one thread would read an element of "
-                f"`{source}` that another may have replaced. Take `{output}` out of `overwrites`.",
+                f"`{source}` that another may have replaced. {_cause(overload, late, source)}"
+                f"Take `{output}` out of `overwrites`.",
             )
         if late:
             stages, buffers = _deferred(stages, output, names)
             staging += buffers
         stages = [_marked(stage, output, source) for stage in stages]
     return stages, staging
+
+
+def _cause(overload: Overload, late: Sequence[Node], source: str) -> str:
+    """Names the `take` as it was written, since it may be hidden in a callee."""
+    moved = {dim for read in late if read.op == "take" for dim in read.over}
+    takes = [node for node in overload.takes if _reads(node.args[:1], source)]
+    if not moved or not takes:
+        return ""
+    culprit = max(takes, key=lambda node: not moved.isdisjoint(node.over))
+    return f"The cause is {overload.takes[culprit]}. "
 
 
 def _marked(stage: Stage, output: str, source: str) -> Stage:
@@ -49,7 +60,10 @@ def _marked(stage: Stage, output: str, source: str) -> Stage:
             and _is_at(write, write.value)
         )
 
-    return replace(stage, is_needless_in_place=True) if all(map(is_copy, stage.writes)) else stage
+    if all(map(is_copy, stage.writes)):
+        return replace(stage, is_needless_in_place=True)
+    is_writing = any(write.buffer.name == output for write in stage.writes)
+    return replace(stage, overwritten=stage.overwritten | {source}) if is_writing else stage
 
 
 def _late_reads(stages: Sequence[Stage], output: str, source: str) -> list[Node]:
@@ -60,6 +74,10 @@ def _late_reads(stages: Sequence[Stage], output: str, source: str) -> list[Node]
     late = _reads((node for write in after for node in write.nodes), source)
     for stage in (stages[at] for at in writing):
         every = _reads((node for write in stage.writes for node in write.nodes), source)
+        if stage.contraction or stage.is_matrix_vector:
+            # Each tile of a product sums over elements that other programs store.
+            nodes = walk(write.value for write in stage.writes)
+            late += _reads((node for node in nodes if node.op in BARRIERS), source)
         loaded: list[Node] = []
         for write in stage.writes:
             is_own_element = write.kind == "store" and {*write.own_dims} == stage.frame.dims

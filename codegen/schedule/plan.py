@@ -137,6 +137,8 @@ class Stage:
     contraction: Contraction | None = None
     is_needless_in_place: bool = False
     """It only copies an input to the output that overwrites it."""
+    overwritten: frozenset[str] = frozenset()
+    """The inputs into whose memory it may store."""
     is_matrix_vector: bool = False
     """A product with so few rows that each element of its result is summed as a row."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.function import Signature
+from nuvecgen.codegen.graph.function import Overload, Signature
 from nuvecgen.codegen.graph.node import BARRIERS, BATCH, PART, Node, walk
 from nuvecgen.codegen.graph.program import PREFIXES, Buffer, Program, Programs, seed_prefix
 from nuvecgen.codegen.schedule import indexing
@@ -31,7 +31,7 @@ def schedule(signature: Signature, programs: Programs) -> Plans:
     programs = with_products(programs)
     forward, vjp = save_for_vjp(programs, order, buffer_names)
     plans = [
-        _plan(signature, program, order, UniqueNames(buffer_names.taken))
+        _plan(signature, programs.overload, program, order, UniqueNames(buffer_names.taken))
         for program in (forward, vjp, programs.jvp, *programs.second)
     ]
 
@@ -76,7 +76,9 @@ def _memory_order(signature: Signature) -> list[str]:
     return [dim for dim in sized if dim not in order] + order
 
 
-def _plan(signature: Signature, program: Program, order: list[str], names: UniqueNames) -> Plan:
+def _plan(
+    signature: Signature, overload: Overload, program: Program, order: list[str], names: UniqueNames
+) -> Plan:
     node_names = dict(program.names)
     values = [result.value for result in program.results]
     inputs, outputs = list(program.inputs), [result.buffer for result in program.results]
@@ -115,7 +117,7 @@ def _plan(signature: Signature, program: Program, order: list[str], names: Uniqu
     )
     cut(cutter)
     if program.mode == "forward" and signature.overwrites:
-        cutter.stages, staging = safe_in_place(signature, cutter.stages, names)
+        cutter.stages, staging = safe_in_place(signature, overload, cutter.stages, names)
         cutter.scratch += staging
     # A host may hand these in: as windows of a joined output, or as the inputs that they overwrite.
     handed = {t.name for t in signature.outputs if signature.joined} | {*signature.overwrites}

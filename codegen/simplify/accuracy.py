@@ -89,7 +89,8 @@ class Float32Trials:
         double = Evaluator(single.sizes, single.params, single.dtypes)
         double.axes = single.axes
         exact = double.values([old], given)[old]
-        found = single.values([new, old], given)
+        # A rewrite may reach inside a leaf, as `a - x` does for `a + (-x)`.
+        found = single.values([new, old], known)
         fits = (np.abs(exact) >= _SINGLE.tiny) & (np.abs(exact) <= _SINGLE.max)
         with np.errstate(all="ignore"):
             ulps = [np.abs(found[node] / exact - 1)[fits] / _SINGLE.eps for node in (new, old)]

@@ -167,6 +167,56 @@ def test_a_race_is_refused(tmp_path, y):
         pair(tmp_path, "metal", y, "b")
 
 
+def test_a_refusal_names_the_take_inside_a_callee(tmp_path):
+    cause = r"The cause is `take\(z, V=target, fill=nan\)` in `cross_entropy`"
+    (tmp_path / "head.yaml").write_text(
+        "op: head\ninputs: {x: 'T[B, V]', t: 'int64[B]'}\noutputs: {loss: 'T[B]', p: 'T[B, V]'}\n"
+        "overwrites: {p: x}\nforward: loss = cross_entropy(x, t); p = softmax(x, V)"
+    )
+    with pytest.raises(SpecError, match=cause):
+        load(tmp_path / "head.yaml", "metal")
+
+
+def _attend(g, k):
+    weights = np.exp(g @ k.T / 16)
+    return weights / weights.sum(1, keepdims=True) @ k
+
+
+# The dimensions of g and of k, their shapes, y, and the same in NumPy.
+SPARE_THREADS = {
+    "one row": (
+        ("N", ""),
+        [((5,), ()), ((300,), ())],
+        "g / maximum(sqrt(sum(g * g, N)), k)",
+        lambda g, k: g / max(np.linalg.norm(g), k),
+    ),
+    "one scan": (("N", ""), [((5,), ())], "cumsum(g, N) * k", lambda g, k: g.cumsum() * k),
+    "scalar": (("", ""), [((), ())], "g + k", lambda g, k: g + k),
+    "wider than a tile": (
+        ("Q, D", "K, D"),
+        [((3, 300), (9, 300))],
+        "sum(softmax(sum(g * k, D) / 16, K) * k, K)",
+        _attend,
+    ),
+}
+
+
+@each_target
+@pytest.mark.parametrize("name", SPARE_THREADS)
+def test_no_thread_reads_what_another_replaces(tmp_path, name, target):
+    (own, other), calls, y, reference = SPARE_THREADS[name]
+    (tmp_path / "spare.yaml").write_text(
+        f"op: spare\ninputs: {{g: 'float32[{own}]', k: 'float32[{other}]'}}\n"
+        f"outputs: {{y: 'float32[{own}]'}}\noverwrites: {{y: g}}\nforward: y = {y}"
+    )
+    op = load(tmp_path / "spare.yaml", target)
+    for shapes in calls:
+        g, k = (np.array(floats(*shape, seed=at)) for at, shape in enumerate(shapes))
+        expected = reference(g.astype(float), k.astype(float))
+        op(g, k)
+        assert_close(g, expected)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

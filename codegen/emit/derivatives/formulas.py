@@ -43,7 +43,8 @@ class Formulas:
 def speller_for(spec: Spec, signature: Signature, kinds: Mapping[str, str]) -> Speller:
     sized = (step.target.name for step in signature.derived if step.target.op == "size")
     variables = [variable for variable, kind in kinds.items() if kind == "complex"]
-    return Speller([*spec.dims, *sized], signature.fixed_sizes, variables)
+    unsigned = [variable for variable, own in spec.dtypes.items() if "uint64" in own]
+    return Speller([*spec.dims, *sized], signature.fixed_sizes, variables, unsigned)
 
 
 def write_out(spec: Spec, function: Function, overloads: Sequence[Programs]) -> Formulas:

@@ -41,6 +41,8 @@ class Speller:
     """All dimensions, in the order that the spec names them."""
     fixed_sizes: Mapping[str, int]
     complex_variables: Collection[str]
+    unsigned_variables: Collection[str]
+    """Those that may be uint64, which keeps its own value beside an int64 unless it is cast."""
 
     def phrase(self, node: Node) -> Phrase:
         args = node.args
@@ -93,6 +95,10 @@ class Speller:
                 return Phrase(args, lambda a: syntax.unary("not " if node.is_static else "~", a))
             case "where":
                 return self._filled_take(node) or Phrase(args, lambda *codes: _where(node, *codes))
+            case "convert" if node.type == INDEX and (
+                args[0].type.name in ("uint64", *self.unsigned_variables)
+            ):
+                return Phrase(args, lambda x: _cast(node, x))
             case "convert" if node.type == REAL or (node.type, args[0].type.kind) == (INDEX, "int"):
                 return Phrase(args, lambda x: replace(x, is_weak=True))
             case "round" if node.name in self.complex_variables:

@@ -234,10 +234,11 @@ class TritonBody(Body):
 
     def _load(self, node: Node, offset: Code, mask: Code) -> Code:
         axes = node.args[1].dims.intersection((ROW, *_TILE_SIZES, FEATURE, FEATURE_T))
+        address = self.address(node.name, node.args[0], offset).text
         if axes and axes.isdisjoint(sure_axes(node.args[0])):
             # Triton refuses a tile of masks for a single address.
             offset = Code(f"tl.where({mask.text}, {self.strong(node.args[0], offset).text}, 0)")
-        address = self.address(node.name, node.args[0], offset).text
+            address = f"{self.arguments.pointer(node.name)} + {offset.text}"
         mask = self.strong(node.args[1], mask) if node.args[1] is build.FALSE else mask
         masked = "" if node.args[1] is build.TRUE else f", {mask.text}"
         if node.type == PAIR:
