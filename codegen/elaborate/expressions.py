@@ -173,7 +173,7 @@ class Reader:
             return value
         result = combined(build.convert(value.node, type), [value])
         if type == INDEX:
-            result = replace(result, is_huge=unsigned.is_huge(value, self.scope.context.top))
+            result = replace(result, is_huge=unsigned.is_huge(value, self.scope.context))
         return replace(result, unwrapped=value.unwrapped and build.convert(value.unwrapped, type))
 
     def carry_products(

@@ -136,6 +136,7 @@ def _uniform(reader: Reader, call: ast.Call) -> Value:
         raise reader.error(call, "A dimension is named twice.")
     key, counter = build.convert(seed.node, INDEX), reader.scope.index(dims)
     words = build.apply("threefry2x32", key, counter)
+    reader.scope.context.draws.add(words)
     mixed = build.apply("bitwise_xor", words, build.apply("shift_right", words, build.integer(32)))
     mantissa = build.apply("shift_right", build.convert(mixed, _WORD), build.const(9, _WORD))
     node = build.multiply(build.convert(mantissa, REAL), build.const(2.0**-23, REAL))

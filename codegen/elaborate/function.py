@@ -12,6 +12,7 @@ from nuvecgen.codegen.elaborate.lists import check_use
 from nuvecgen.codegen.elaborate.native import read_native
 from nuvecgen.codegen.elaborate.promotion import kinds_of
 from nuvecgen.codegen.elaborate.scope import Context, Scope, Value
+from nuvecgen.codegen.elaborate.seeds import seeds_of
 from nuvecgen.codegen.elaborate.signature import make_signature, read_arrangements
 from nuvecgen.codegen.elaborate.size import check_nesting, check_size
 from nuvecgen.codegen.elaborate.stable_forms import steadied
@@ -58,7 +59,8 @@ def elaborate(spec: Spec, library: Library | None = None) -> Function:
         Callee(s.name, s.is_builtin, s.surrogate, any(s.rules(is_complex=False)), s.kinks)
         for s in context.callees
     )
-    return Function(replace(signature, views=read_views(scope)), overloads, callees)
+    seeds = seeds_of(signature, outputs, context.draws)
+    return Function(replace(signature, views=read_views(scope), seeds=seeds), overloads, callees)
 
 
 def _read_overloads(outer: Scope, faults: Faults) -> tuple[Overload, ...]:

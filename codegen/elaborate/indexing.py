@@ -40,7 +40,8 @@ def _locate(
     index = reader.value(keyword.value)
     if index.kind != "int":
         raise reader.error(keyword.value, f"An index must be an integer, not {index.kind}.")
-    index = replace(index, node=unsigned.as_index(index, scope.context.top))
+    wide = unsigned.as_index(index, scope.context) if clamps else build.convert(index.node, INDEX)
+    index = replace(index, node=wide)
     if located := lists.locate(scope, along, index, clamps=clamps):
         return located
     position, size = index.node, scope.size(along)

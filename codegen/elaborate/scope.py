@@ -91,6 +91,7 @@ class Context:
     callees: dict[Spec, None] = field(default_factory=dict)
     advice: list[Advice] = field(default_factory=list)
     takes: dict[Node, str] = field(default_factory=dict)
+    draws: set[Node] = field(default_factory=set)
     same_width: dict[tuple[str, str], None] = field(default_factory=dict)
     combiners: dict[str, list[Hashable]] = field(default_factory=dict)
     """For each name, the different combining ops that have asked for it."""

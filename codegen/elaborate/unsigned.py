@@ -6,29 +6,30 @@ are told which operands are *huge*: 2**64 more than their int64 says.
 
 from __future__ import annotations
 
-from nuvecgen.codegen.elaborate.scope import Value, combined
+from nuvecgen.codegen.elaborate.scope import Context, Value, combined
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import INDEX, Type
+from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, Type
 from nuvecgen.codegen.graph.node import Node
-from nuvecgen.codegen.spec.model import Spec
 
 _UNSIGNED = Type("int", "uint64")
-_EXTREMES = {"maximum": "greater", "fmax": "greater", "minimum": "less", "fmin": "less"}
 
 
-def is_huge(x: Value, top: Spec) -> Node:
-    dtypes = top.choices(x.node.type.name) if x.kind == "int" else ()
+def is_huge(x: Value, context: Context) -> Node:
+    dtypes = context.top.choices(x.node.type.name) if x.kind == "int" else ()
     if "uint64" not in dtypes:
         return x.is_huge
-    is_natural = build.apply("greater_equal", x.node, build.zero_like(x.node))
-    return build.all_of(
-        [_has_sign(build.convert(x.node, INDEX)), *[is_natural] * (len(dtypes) > 1)]
-    )
+    tests = {_has_sign(build.convert(x.node, INDEX)): "has_top_bit"}
+    if len(dtypes) > 1:
+        tests[build.apply("greater_equal", x.node, build.zero_like(x.node))] = "is_natural"
+    huge = build.all_of(tests)
+    for node, name in (tests | {huge: "is_huge"}).items():
+        context.names.setdefault(node, name)
+    return huge
 
 
-def as_index(x: Value, top: Spec) -> Node:
-    """Past the end of every dimension, and not before its start."""
-    return build.where(is_huge(x, top), build.integer(2**63 - 1), build.convert(x.node, INDEX))
+def as_index(x: Value, context: Context) -> Node:
+    """A huge position is past the end of every dimension, and not before its start."""
+    return build.where(is_huge(x, context), build.FARTHEST, build.convert(x.node, INDEX))
 
 
 def by_true_values(primitive: str, a: Value, b: Value) -> Value | None:
@@ -36,11 +37,15 @@ def by_true_values(primitive: str, a: Value, b: Value) -> Value | None:
     if a.is_huge is b.is_huge is build.FALSE:
         return None
     if primitive in build.COMPARISONS:
-        return combined(_compared(primitive, a, b), [a, b])
-    if primitive in _EXTREMES:
-        is_first = _compared(_EXTREMES[primitive], a, b)
-        node, huge = build.where(is_first, a.node, b.node), (a.is_huge, b.is_huge)
-        return Value(node, a.dims | b.dims, is_huge=build.where(is_first, *huge))
+        holds = build.COMPARISONS[primitive]
+        above, below = (build.const(holds(*pair), BOOL) for pair in ((1, 0), (0, 1)))
+        return combined(_by_order(primitive, a, b, above, below), [a, b])
+    if primitive in ("maximum", "fmax"):
+        node, huge = _by_order(primitive, a, b, a.node, b.node), [a.is_huge, b.is_huge]
+        return Value(node, a.dims | b.dims, is_huge=build.any_of(huge))
+    if primitive in ("minimum", "fmin"):
+        node, huge = _by_order(primitive, a, b, b.node, a.node), [a.is_huge, b.is_huge]
+        return Value(node, a.dims | b.dims, is_huge=build.all_of(huge))
     if primitive in ("floor_divide", "mod"):
         quotient = _quotient(a, b)
         rest = build.subtract(a.node, build.multiply(quotient, b.node))
@@ -52,10 +57,12 @@ def _has_sign(x: Node) -> Node:
     return build.apply("less", x, build.integer(0))
 
 
-def _compared(comparison: str, a: Value, b: Value) -> Node:
-    halves = [build.convert(x.is_huge, INDEX) for x in (a, b)]
-    within, across = build.apply(comparison, a.node, b.node), build.apply(comparison, *halves)
-    return build.where(build.apply("equal", *halves), within, across)
+def _by_order(primitive: str, a: Value, b: Value, above: Node, below: Node) -> Node:
+    """`above` where only `a` is huge, and `below` where only `b` is. Elsewhere int64 is right."""
+    node = build.apply(primitive, a.node, b.node)
+    for x, other, result in ((a, b, above), (b, a, below)):
+        node = build.where(build.all_of([x.is_huge, build.negation(other.is_huge)]), result, node)
+    return node
 
 
 def _quotient(a: Value, b: Value) -> Node:

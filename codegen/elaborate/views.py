@@ -21,7 +21,9 @@ def read_views(scope: Scope) -> tuple[View, ...]:
     spec = scope.spec
     if spec.views and {*spec.views} != {tensor.name for tensor in spec.outputs}:
         raise SpecError(spec.location, "List every output under `views`, or none.")
-    return tuple(_view(scope, tensor) for tensor in spec.outputs if spec.views)
+    views = tuple(_view(scope, tensor) for tensor in spec.outputs if spec.views)
+    # A framework differentiates a view by itself, and would know nothing of another rule.
+    return () if spec.surrogate else views
 
 
 def _view(scope: Scope, output: Tensor) -> View:

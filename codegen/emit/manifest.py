@@ -53,6 +53,7 @@ def interface(signature: Signature) -> dict[str, Json]:
         **({"views": list(map(_view, signature.views))} if signature.views else {}),
         **({"joined": signature.joined} if signature.joined else {}),
         **({"overwrites": dict(signature.overwrites)} if signature.overwrites else {}),
+        **({} if signature.seeds is None else {"seeds": list(signature.seeds)}),
         **({"device": True} if signature.takes_device else {}),
     }
 

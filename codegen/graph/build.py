@@ -58,6 +58,7 @@ def const(value: Any, type: Type) -> Node:
 
 TRUE, FALSE = const(True, BOOL), const(False, BOOL)
 ZERO = const(0, REAL)
+FARTHEST = const(2**63 - 1, INDEX)
 
 
 def zero_like(node: Node) -> Node:

@@ -181,6 +181,8 @@ class Signature:
     """The dimension along which the results for the members of list inputs are laid end to end."""
     overwrites: Mapping[str, str] = field(default_factory=dict)
     """Each output that is written into the memory of an input, and that input."""
+    seeds: tuple[str, ...] | None = None
+    """If it draws random numbers: the inputs and params that decide them, and nothing else."""
 
     def choices(self, dtype: str) -> tuple[str, ...]:
         return choices_of(dtype, self.dtypes)

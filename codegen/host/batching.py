@@ -51,6 +51,7 @@ def _can_join(step: Step, is_mapped: Sequence[bool]) -> bool:
     axes = [call.params[param["name"]] for param in call.interface["params"] if "dim" in param]
     return (
         overload_of(call)["independent_batch"]
+        and not step.seeds
         and all(_has_batch(call, name) for name in (*varying, *step.results))
         and all(shape[0] == "..." for shape in call.declared.values() if "..." in shape)
         and None not in axes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from nuvecgen.codegen.host.backend import Backend
@@ -36,11 +36,17 @@ def remember(table: dict[Any, Any], key: Any, value: Any) -> Any:
 
 
 def run_plan(
-    backend: Backend, call: CheckedCall, mode: str, arrays: Named, wanted: Collection[str]
+    backend: Backend,
+    call: CheckedCall,
+    mode: str,
+    arrays: Named,
+    wanted: Collection[str],
+    *,
+    shares: bool = False,
 ) -> dict[str, Any]:
     """The results and scratch buffers that are wanted and that the plan makes, by name.
 
-    A result that is among `arrays` is written there.
+    A result that is among `arrays` is written there. Only autograd `shares` equal gradients.
     """
     plan = overload_of(call)[mode]
     if not _has_work(plan, mode, arrays, wanted):
@@ -52,8 +58,9 @@ def run_plan(
     is_free = mode == "forward" and arrays.keys().isdisjoint(wanted)
     if is_free and (views := _views(backend, call, buffers, layouts, wanted)):
         return views
-    key = mode, frozenset(wanted), *layouts.items()
-    work: Work = call.memo.get(key) or remember(call.memo, key, Work(call, plan, layouts, wanted))
+    key = mode, shares, frozenset(wanted), *layouts.items()
+    if (work := call.memo.get(key)) is None:
+        work = remember(call.memo, key, Work(call, plan, layouts, wanted, shares))
 
     buffers |= {name: backend.allocate(*blank) for name, blank in work.buffers.items()}
     for launch in work.launches:
@@ -85,17 +92,22 @@ def saved_results(call: CheckedCall) -> list[str]:
     return [name for name in overload_of(call)["saved"] if name not in inputs]
 
 
-def _views(
-    backend: Backend, call: CheckedCall, buffers: Named, layouts: Named, wanted: Collection[str]
-) -> dict[str, Any]:
-    """Every output as a view of an input, or nothing if one of them cannot be."""
-    found = {}
+def views_of(call: CheckedCall) -> Iterator[tuple[str, str, Named]]:
+    """Each output that may be a view, its input, and how that input's dimensions are read."""
     for view in call.interface.get("views", ()):
         moves = {
             dim: (*(evaluate(move[key], call.leaves) for key in ("start", "step")), move["along"])
             for dim, move in view["moves"].items()
         }
-        name, source = view["output"], view["input"]
+        yield view["output"], view["input"], moves
+
+
+def _views(
+    backend: Backend, call: CheckedCall, buffers: Named, layouts: Named, wanted: Collection[str]
+) -> dict[str, Any]:
+    """Every output as a view of an input, or nothing if one of them cannot be."""
+    found = {}
+    for name, source, moves in views_of(call):
         layout = _view_layout(call, name, source, layouts[source][1], moves)
         if layout is None:
             return {}

@@ -142,7 +142,11 @@ def _framework_for(device: Any, params: Sequence[Any]) -> str:
 def _applied(call: CheckedCall, mode: str, arrays: Named, results: Sequence[str]) -> Named:
     framework = call.library
     assert isinstance(framework, Framework)
+    if "seeds" in call.interface:
+        arrays = framework.drawing_apart(call, arrays)
     if mode == "forward" and framework.is_tracked(arrays.values()):
+        if views := framework.own_views(call, arrays):
+            return views
         results = [*dict.fromkeys((*results, *saved_results(call)))]
     step = Step(framework, call, mode, (*arrays,), (*results,))
     if mode == "forward" and "overwrites" in call.interface:

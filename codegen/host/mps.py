@@ -8,10 +8,13 @@ from typing import Any
 
 from nuvecgen.codegen.host.backend import Launch
 from nuvecgen.codegen.host.batching import mapped
+from nuvecgen.codegen.host.call import CheckedCall
 from nuvecgen.codegen.host.dims import Shape
-from nuvecgen.codegen.host.interpreter import run_plan
+from nuvecgen.codegen.host.interpreter import Named, overload_of, run_plan, views_of
 from nuvecgen.codegen.host.overwriting import _can_overwrite
+from nuvecgen.codegen.host.seeds import _reseeded, _sample_numbers
 from nuvecgen.codegen.host.steps import Framework, Step
+from nuvecgen.codegen.host.views import _view_layout, _viewed
 
 
 class Mps(Framework):
@@ -101,6 +104,27 @@ class Mps(Framework):
         else:
             found = step.apply(arrays)
         return found | {output: target.copy_(found[output]) for output, target in targets.items()}
+
+    def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
+        torch, names = self.module, call.interface["seeds"]
+        samples = _sample_numbers(torch, names)
+        seeds = {
+            name: arrays[name] if name in arrays else torch.tensor(call.params[name], device="cpu")
+            for name in (names if samples else ())
+        }
+        return {**arrays, **{name: _reseeded(torch, own, samples) for name, own in seeds.items()}}
+
+    def own_views(self, call: CheckedCall, arrays: Named) -> Named:
+        found = {}
+        for name, source, moves in views_of(call):
+            tensor = arrays[source]
+            if _view_layout(call, name, source, tensor.stride(), moves) is None:
+                return {}
+            is_active = source in overload_of(call)["differentiable"]
+            found[name] = _viewed(
+                call, name, source, tensor if is_active else tensor.detach(), moves
+            )
+        return found
 
     def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
         return tuple(_autograd_function(self.module).apply(step, *arrays))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -35,6 +37,14 @@ class Framework(Backend):
         """Applies a forward step whose outputs overwrite inputs, if the arrays can change."""
         return step.apply(arrays)
 
+    def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
+        """The arrays, with other seeds for each sample of a `vmap` that asks for that."""
+        return arrays
+
+    def own_views(self, call: CheckedCall, arrays: Named) -> Named:
+        """Every output, if the framework's own views must make them for a write to be seen."""
+        return {}
+
     @abstractmethod
     def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
         """Runs the step under the framework's transforms."""
@@ -50,11 +60,19 @@ class Step:
     has_saved: bool = False
     """Whether a VJP's arguments include what the forward plan saved."""
 
+    @property
+    def seeds(self) -> list[str]:
+        """The params that travel as arrays, so that each sample of a `vmap` can have its own."""
+        return [name for name in self.arguments if name in self.call.params]
+
     def run(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """An array for each result, or None for one that is zero."""
-        run = run_plan if self.has_saved else run_alone
-        named = dict(zip(self.arguments, arrays, strict=True))
-        found = run(self.framework, self.call, self.mode, named, self.results)
+        run = functools.partial(run_plan, shares=True) if self.has_saved else run_alone
+        named, call = dict(zip(self.arguments, arrays, strict=True)), self.call
+        if self.seeds:
+            call = copy.copy(call)
+            call.params, call.memo = call.params | {n: int(named.pop(n)) for n in self.seeds}, {}
+        found = run(self.framework, call, self.mode, named, self.results)
         return tuple(map(found.get, self.results))
 
     def apply(self, arrays: Sequence[Any]) -> dict[str, Any]:
@@ -75,7 +93,7 @@ class Step:
             return [*self.arguments]
         inputs = self.arguments if "vjp_vjp" in overload else ()
         saved = (name for name in overload["saved"] if name in (*self.arguments, *self.results))
-        return [*dict.fromkeys((*inputs, *saved))]
+        return [*dict.fromkeys((*inputs, *saved, *self.seeds))]
 
     def derivative(
         self, kind: str, kept: Named, seeds: Named, targets: Collection[str]

@@ -19,8 +19,10 @@ class Work:
         plan: Json,
         layouts: Mapping[str, tuple[Shape, Shape]],
         wanted: Collection[str],
+        shares: bool = False,
     ) -> None:
-        """`layouts` has the shape and strides of each buffer that is given."""
+        """`layouts` has the shape and strides of each buffer that is given. If it `shares`, equal
+        gradients are one buffer."""
         self.buffers: dict[str, tuple[Shape, str, bool]] = {}
         """The shape and dtype of each buffer to allocate, and whether it starts as zeros."""
         self.launches: list[Launch] = []
@@ -34,7 +36,7 @@ class Work:
         # Some sizes follow from strides, which differ between the calls that share `call`.
         self._call = copy.copy(call)
         self._call.size, self._call.merged = dict(call.size), {}
-        self._layouts, self._wanted = dict(layouts), wanted
+        self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
         self._strides: dict[str, tuple[Any, ...]] = {}
 
         results = [*filter(self._exists, plan["results"])]
@@ -78,8 +80,9 @@ class Work:
         return is_wanted and bool(self._value(buffer.get("when", True)))
 
     def _add_result(self, buffer: Json) -> None:
-        call, like, twin = self._call, buffer["like"], buffer.get("same_as")
-        if twin in self.buffers and call.own_shape(call.like(twin)) == call.own_shape(like):
+        call, like, twin = self._call, buffer["like"], buffer.get("same_as", "")
+        is_twin = self._shares and twin in self.buffers
+        if is_twin and call.own_shape(call.like(twin)) == call.own_shape(like):
             self.twins[buffer["name"]] = twin
         elif buffer.get("stretchable") and call.stretched_axes(like):
             self.stretched[buffer["name"]] = like

@@ -95,9 +95,7 @@ class Speller:
                 return Phrase(args, lambda a: syntax.unary("not " if node.is_static else "~", a))
             case "where":
                 return self._filled_take(node) or Phrase(args, lambda *codes: _where(node, *codes))
-            case "convert" if node.type == INDEX and (
-                args[0].type.name in ("uint64", *self.unsigned_variables)
-            ):
+            case "convert" if node.type == INDEX and self._is_unsigned(args[0]):
                 return Phrase(args, lambda x: _cast(node, x))
             case "convert" if node.type == REAL or (node.type, args[0].type.kind) == (INDEX, "int"):
                 return Phrase(args, lambda x: replace(x, is_weak=True))
@@ -127,6 +125,9 @@ class Speller:
                 return Phrase(args, partial(self._scan, node))
         idiom = self._mean(node) or self._stacked(node)
         return idiom or Phrase(args, lambda *codes: _primitive(node, codes))
+
+    def _is_unsigned(self, node: Node) -> bool:
+        return node.type.name in ("uint64", *self.unsigned_variables)
 
     def _listed(self, dims: Iterable[str]) -> list[str]:
         return sorted(dims, key=self.order.index)
@@ -212,7 +213,17 @@ class Speller:
         index = position
         for op, operand in (("minimum", 0), ("maximum", 0), ("where", 2)):
             index = index.args[operand] if index.op == op else index
-        return index if build.clamped(index, self._size(dim)) is position else None
+        if build.clamped(index, self._size(dim)) is not position:
+            return None
+        # Reading a uint64 position back limits it again.
+        if index.op == "where" and index.args[1] is build.FARTHEST:
+            wide = index.args[2]
+            is_huge = build.apply("less", wide, build.integer(0)) in build.terms(
+                "and", index.args[0]
+            )
+            if is_huge and wide.op == "convert" and self._is_unsigned(wide.args[0]):
+                return wide.args[0]
+        return index
 
     def _take(self, node: Node, fill: Node, *, may_clamp: bool = True) -> Phrase:
         at = build.positions(node)

@@ -11,6 +11,7 @@ from functools import lru_cache
 # The standard library, then the rest, each in the order that a formatter wants.
 _IMPORTS = (
     {
+        "contextlib": "import contextlib",
         "copy": "import copy",
         "functools": "import functools",
         "hashlib": "import hashlib",

@@ -57,7 +57,8 @@ def print_module(compiled: Compiled, primitives: Primitives) -> str:
         **runtime.tables(compiled),
     )
     public = public_names(documented.signature)
-    common = runtime.print_runtime(compiled, host + text.render("triton/public.py.jinja", **public))
+    user = host + text.render("triton/public.py.jinja", **public)
+    common = runtime.print_runtime(compiled, user, helpers + kernel_code)
     private = [helpers, kernel_code, wrap_python(host).rstrip(), common]
     private, import_groups, hides_builtin = imports.resolve(private, signature.name)
 
@@ -127,6 +128,8 @@ def _tables(signature: Signature) -> dict[str, object]:
         special |= {"_LISTS": literal(lists), "_JOINED": literal(signature.joined)}
     if signature.overwrites:
         special["_OVERWRITES"] = dict_of({y: literal(x) for y, x in signature.overwrites.items()})
+    if signature.seeds is not None:
+        special["_SEEDS"] = literal(signature.seeds)
     return {
         "special": special,
         "inputs": literal(tuple(tensor.name for tensor in signature.inputs)),

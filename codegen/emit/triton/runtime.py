@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -13,7 +14,7 @@ from nuvecgen.codegen.emit.host_python import dict_of, literal
 from nuvecgen.codegen.graph.function import Arrangement, Count, Signature
 from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.graph.program import operands
-from nuvecgen.codegen.host import dims, groups, joining, overwriting, views
+from nuvecgen.codegen.host import dims, groups, joining, overwriting, seeds, views
 from nuvecgen.codegen.schedule.plan import INNER, OUTER, TILE_COLUMNS, Plans
 
 _TEMPLATES = ("tensors", "call", "autograd", "second", "vmap", "sharding", "entry")
@@ -41,8 +42,12 @@ class _Needs:
     has_derivatives: bool
     has_second: bool
     has_statistics: bool
+    has_twins: bool
     has_one_output: bool
     has_views: bool
+    draws: bool
+    seed_params: tuple[tuple[int, str], ...]
+    """The position and name of each."""
     serve: str
     """The function that checks a whole call and runs it."""
     fresh_outputs: int
@@ -61,12 +66,14 @@ class _Needs:
     has_products: bool
 
 
-def print_runtime(compiled: Compiled, user: str) -> str:
-    """What the code in `user` needs."""
+def print_runtime(compiled: Compiled, user: str, kernels: str) -> str:
+    """What the code in `user` needs, to launch `kernels`."""
     needs = _needs(compiled)
     name = compiled.signature.name.encode("ascii", "ignore").decode().lstrip("_0123456789") or "op"
     operators = text.render("triton/operators.py.jinja", ascii_name=name, **asdict(needs))
-    pool = [*_common(needs), *snippets.python_snippets(operators)]
+    calls = sorted({*re.findall(r"\blibdevice\.(\w+)\(", kernels)})
+    interpreter = text.render("triton/interpreter.py.jinja", library_calls=calls)
+    pool = [*_common(needs), *snippets.python_snippets(f"{interpreter}\n{operators}")]
     for entry in _SPECIAL_ENTRIES:
         pool += snippets.python_snippets(text.render(f"triton/{entry}.py.jinja", **asdict(needs)))
     return snippets.join_python(snippets.used(pool, user))
@@ -134,8 +141,15 @@ def _needs(compiled: Compiled) -> _Needs:
         has_derivatives=any(outputs & {*plans.overload.differentiable} for plans in overloads),
         has_second=bool(overloads[0].second),
         has_statistics=any(map(statistics, overloads)),
+        has_twins=any(plans.vjp.twins for plans in overloads),
         has_one_output=len(outputs) == 1,
-        has_views=bool(signature.views),
+        has_views=bool(signature.views) and not signature.joined,
+        draws=signature.seeds is not None,
+        seed_params=tuple(
+            (at, p.name)
+            for at, p in enumerate(signature.params)
+            if p.name in (signature.seeds or ())
+        ),
         serve="_serve_lists" if signature.joined else "_serve",
         fresh_outputs=len(outputs - {*signature.overwrites}),
         promotes=any(
@@ -163,7 +177,7 @@ def _needs(compiled: Compiled) -> _Needs:
 def _common(needs: _Needs) -> list[snippets.Snippet]:
     texts = [
         text.render("triton/tiling.py.jinja", tile_columns=TILE_COLUMNS),
-        *map(inspect.getsource, (dims, groups, views, joining, overwriting)),
+        *map(inspect.getsource, (dims, groups, views, joining, overwriting, seeds)),
         *(text.render(f"triton/{name}.py.jinja", **asdict(needs)) for name in _TEMPLATES),
     ]
     return [snippet for code in texts for snippet in snippets.python_snippets(code)]
