@@ -145,16 +145,26 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -903,17 +913,16 @@ def _dot_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     position = (matrix * rows + row) * K + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_a_ptr + position, _narrowed(grad_a_so_far, grad_a_ptr.dtype.element_ty), mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -955,12 +964,11 @@ def _dot_vjp_pieces_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        mask_2 = col_inside & depth_t_inside
-        b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * K + col
@@ -1031,13 +1039,12 @@ def _dot_vjp_2(
         a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
     position = (matrix * rows + row) * N + col
-    mask_3 = row_inside & col_inside
-    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_3)
+    mask_2 = row_inside & col_inside
+    tl.store(grad_b_ptr + position, _narrowed(grad_b_so_far, grad_b_ptr.dtype.element_ty), mask_2)
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -1083,8 +1090,7 @@ def _dot_vjp_pieces_2(
         a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask_2 = col_inside & depth_t_inside
-        grad_acc = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
+        grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -1458,6 +1464,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1477,6 +1484,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1493,6 +1501,7 @@ def _forward_int_int(call, save, a, b, acc):
             N,
             M,
             A=call.tl_dtype["A"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1530,6 +1539,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 1024 and batch * M * N <= 16384:
@@ -1549,6 +1559,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             width,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1565,6 +1576,7 @@ def _forward_int_float(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1597,6 +1609,7 @@ def _vjp_int_float(call, wanted, grad_y):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return None, None, call.unstretch("acc", grad_acc)
@@ -1627,6 +1640,7 @@ def _jvp_int_float(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
         M,
         COMPUTE=call.tl_dtype["real"],
         RAGGED=ragged,
+        enable_fp_fusion=True,
         **tiling,
     )
     return (tangent_y,)
@@ -1668,6 +1682,7 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1693,6 +1708,7 @@ def _forward_float_int(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1722,6 +1738,7 @@ def _forward_float_int(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1739,6 +1756,7 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1779,6 +1797,7 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1803,6 +1822,7 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1832,6 +1852,7 @@ def _forward(call, save, a, b, acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1848,6 +1869,7 @@ def _forward(call, save, a, b, acc):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1902,6 +1924,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1927,6 +1950,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -1938,6 +1962,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1961,6 +1986,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -1986,6 +2012,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1997,6 +2024,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if grad_acc is not None:
@@ -2017,6 +2045,7 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             COMPUTE=call.tl_dtype["real"],
             RAGGED=ragged,
+            enable_fp_fusion=True,
             **tiling,
         )
     return (
@@ -2078,6 +2107,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2112,6 +2142,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION=precision,
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2132,6 +2163,7 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2241,8 +2273,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _items(cols, items, programs=None):
@@ -2318,7 +2349,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

@@ -79,16 +79,26 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -183,11 +193,11 @@ def _dot_general_forward(
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         depth_t_inside = depth_t < K
         mask = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     y_row = _offset(matrix, b_axes, y_strides[0])
@@ -241,11 +251,11 @@ def _dot_general_forward_pieces(
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         depth_t_inside = depth_t < K
         mask = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * N + col
@@ -332,12 +342,11 @@ def _dot_general_vjp_1(
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0).to(COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     grad_a_row = _offset(matrix, b_axes, grad_a_strides[0])
@@ -392,12 +401,11 @@ def _dot_general_vjp_pieces_1(
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         depth_t_inside = depth_t < N
-        mask_2 = col_inside & depth_t_inside
-        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0).to(COMPUTE)
+        mask = col_inside & depth_t_inside
+        b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * K + col
@@ -484,12 +492,11 @@ def _dot_general_vjp_2(
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         depth_t_inside = depth_t < M
         grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     grad_b_row = _offset(matrix, b_axes, grad_b_strides[0])
@@ -544,12 +551,11 @@ def _dot_general_vjp_pieces_2(
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         depth_t_inside = depth_t < M
         grad_y_offset_2 = grad_y_row + grad_y_row_2 + grad_y_offset
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * B + matrix) * rows + row) * N + col
@@ -649,20 +655,19 @@ def _dot_general_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0)
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
             tangent_b_offset_2 = tangent_b_row + tangent_b_row_2 + tangent_b_offset
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_row_3 = _offset(depth, k_axes, tangent_a_strides[2])
             tangent_a_offset = tangent_a_row + tangent_a_row_2 + tangent_a_row_3
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
-            b_offset_2 = b_row + b_row_2 + b_offset
-            b = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_product_so_far = _dot(
                 a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
@@ -743,7 +748,7 @@ def _dot_general_jvp_pieces(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
-            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_row + a_row_2 + a_row_3, mask, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
         depth_t_inside = depth_t < K
@@ -764,8 +769,7 @@ def _dot_general_jvp_pieces(
             else:
                 tangent_a = 0.0
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
-            b_offset_2 = b_row + b_row_2 + b_offset
-            b = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask_2, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None:
             t1 = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_y_product_so_far = _dot(
@@ -956,14 +960,14 @@ def _dot_general_complex_forward(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -1032,14 +1036,14 @@ def _dot_general_complex_forward_pieces(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -1158,14 +1162,14 @@ def _dot_general_complex_vjp_1(
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1242,14 +1246,14 @@ def _dot_general_complex_vjp_pieces_1(
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_row_2 = _offset(depth_t, n_axes, b_strides[2])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1376,14 +1380,14 @@ def _dot_general_complex_vjp_2(
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1460,14 +1464,14 @@ def _dot_general_complex_vjp_pieces_2(
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_row_2 = _offset(depth_t, m_axes, grad_y_strides[1])
         grad_y_offset_2 = (grad_y_row + grad_y_row_2 + grad_y_offset) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1610,32 +1614,24 @@ def _dot_general_complex_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
             tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(
-                COMPUTE
-            )
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-            tangent_b_offset_3 = tangent_b_offset_2 + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_3, mask_2, other=0.0).to(
-                COMPUTE
-            )
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_row_3 = _offset(depth, k_axes, tangent_a_strides[2])
             tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2
-            tangent_a_offset_2 = tangent_a_offset + 1
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0).to(
-                COMPUTE
-            )
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset + 1, mask, other=0.0)
             b_row_2 = _offset(depth_t, k_axes, b_strides[1])
             b_offset_2 = (b_row + b_row_2 + b_offset) * 2
-            b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
-            b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+            b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
@@ -1756,7 +1752,7 @@ def _dot_general_complex_jvp_pieces(
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_row_2 = _offset(depth_t, k_axes, tangent_b_strides[1])
             tangent_b_offset_2 = (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2
@@ -1766,7 +1762,7 @@ def _dot_general_complex_jvp_pieces(
             tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
         else:
@@ -1780,12 +1776,12 @@ def _dot_general_complex_jvp_pieces(
             tangent_a_imag = 0.0
         b_row_2 = _offset(depth_t, k_axes, b_strides[1])
         b_offset_2 = (b_row + b_row_2 + b_offset) * 2
-        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset, mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
         t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
@@ -2073,6 +2069,7 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2099,6 +2096,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2127,6 +2125,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * N, pieces)
@@ -2144,6 +2143,7 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2197,6 +2197,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2225,6 +2226,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * K, pieces)
@@ -2242,6 +2244,7 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
@@ -2266,6 +2269,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2294,6 +2298,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2311,6 +2316,7 @@ def _vjp(call, wanted, a, b, grad_y):
             N,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_a, grad_b
@@ -2365,6 +2371,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2402,6 +2409,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2423,6 +2431,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2485,6 +2494,7 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2511,6 +2521,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2542,6 +2553,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * N, pieces)
@@ -2562,6 +2574,7 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2645,6 +2658,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and B * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2676,6 +2690,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * M * K, pieces)
@@ -2696,6 +2711,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             K,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33) and grad_b is not None:
@@ -2720,6 +2736,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and B * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2751,6 +2768,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(B * K * N, pieces_2)
@@ -2771,6 +2789,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             N,
             K,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return grad_a, grad_b
@@ -2855,6 +2874,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2898,6 +2918,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and B * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2925,6 +2946,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -3065,8 +3087,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _vector_tiling(rows):
@@ -3123,7 +3144,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

@@ -71,16 +71,26 @@ def _rounded_down(position, step: tl.constexpr):
 
 # Triton's interpreter multiplies the bits of bfloat16 as if they were integers.
 _WIDENS_OPERANDS = tl.constexpr(triton.knobs.runtime.interpret)
+# Triton 3.6 may overwrite a left tile in registers while its product is still in flight
+# (triton-lang/triton#9433).
+_MUST_WAIT = tl.constexpr(triton.__version__.startswith("3.6."))
 
 
 @triton.jit
-def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr):
-    a = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(operand)
-    b = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(operand)
+def _dot(a, b, total, operand: tl.constexpr, precision: tl.constexpr, bounded: tl.constexpr = True):
+    # A computed tile may not fit float16. TF32, Triton's default, has its digits and more range.
+    widens: tl.constexpr = operand == tl.float16 and not bounded
+    dtype: tl.constexpr = tl.float32 if widens else operand
+    left = tl.broadcast_to(a, (total.shape[0], a.shape[1])).to(dtype)
+    right = tl.broadcast_to(b, (b.shape[0], total.shape[1])).to(dtype)
     if _WIDENS_OPERANDS:
-        return tl.dot(a.to(total.dtype), b.to(total.dtype), total, "ieee", out_dtype=total.dtype)
+        left, right = left.to(total.dtype), right.to(total.dtype)
+        total = tl.dot(left, right, total, "ieee", out_dtype=total.dtype)
     else:
-        return tl.dot(a, b, total, input_precision=precision, out_dtype=total.dtype)
+        total = tl.dot(left, right, total, None if widens else precision, out_dtype=total.dtype)
+    if _MUST_WAIT and (a.dtype != dtype or dtype == tl.float32):
+        total += 0.0
+    return total
 
 
 @triton.jit
@@ -159,10 +169,10 @@ def _matmul_forward(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     tl.store(y_ptr + (matrix * rows + row) * N + col, y_so_far, row_inside & col_inside)
@@ -207,10 +217,10 @@ def _matmul_forward_pieces(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -271,11 +281,10 @@ def _matmul_vjp_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     tl.store(grad_a_ptr + (matrix * rows + row) * K + col, grad_a_so_far, row_inside & col_inside)
@@ -320,11 +329,10 @@ def _matmul_vjp_pieces_1(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
-        mask = row_inside & depth_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < N
         b_offset = b_row + depth_t * b_strides[2] + col * b_strides[1]
-        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0).to(COMPUTE)
+        b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * K + col
@@ -391,11 +399,10 @@ def _matmul_vjp_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     tl.store(grad_b_ptr + (matrix * rows + row) * N + col, grad_b_so_far, row_inside & col_inside)
@@ -440,11 +447,10 @@ def _matmul_vjp_pieces_2(
         depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
-        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0).to(COMPUTE)
+        a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
-        mask = col_inside & depth_t_inside
-        grad_y = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
     position_2 = ((piece * batch + matrix) * rows + row) * N + col
@@ -522,20 +528,20 @@ def _matmul_jvp(
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_offset, mask, other=0.0)
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
-            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(COMPUTE)
+            tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_offset = (
                 tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
             )
-            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0).to(COMPUTE)
+            tangent_a = tl.load(tangent_a_ptr + tangent_a_offset, mask, other=0.0)
             b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_product_so_far = _dot(
                 a, tangent_b, tangent_y_product_so_far, OPERAND, PRECISION
@@ -604,7 +610,7 @@ def _matmul_jvp_pieces(
         mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
-            a = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+            a = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
@@ -626,7 +632,7 @@ def _matmul_jvp_pieces(
             else:
                 tangent_a = 0.0
             b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
-            b = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+            b = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_y_product_pieces_2_ptr is not None:
             t1 = tl.where(depth_t_inside, tangent_b, 0.0)
             tangent_y_product_so_far = _dot(
@@ -785,13 +791,13 @@ def _matmul_complex_forward(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -851,13 +857,13 @@ def _matmul_complex_forward_pieces(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         y_imag_product_so_far = _dot(a_imag, b_real, y_imag_product_so_far, OPERAND, PRECISION)
         y_imag_product_so_far_2 = _dot(a_real, b_imag, y_imag_product_so_far_2, OPERAND, PRECISION)
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
@@ -956,13 +962,13 @@ def _matmul_complex_vjp_1(
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1030,13 +1036,13 @@ def _matmul_complex_vjp_pieces_1(
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask, other=0.0)
         b_offset = (b_row + depth_t * b_strides[2] + col * b_strides[1]) * 2
         depth_t_inside = depth_t < N
         mask_2 = col_inside & depth_t_inside
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0).to(COMPUTE)
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask, other=0.0)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         grad_a_imag_product_so_far = _dot(
             grad_y_real, b_imag, grad_a_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1143,13 +1149,13 @@ def _matmul_complex_vjp_2(
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1217,13 +1223,13 @@ def _matmul_complex_vjp_pieces_2(
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         grad_y_offset = (grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]) * 2
         depth_t_inside = depth_t < M
         mask_2 = col_inside & depth_t_inside
-        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0).to(COMPUTE)
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask_2, other=0.0)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+        grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask_2, other=0.0)
         grad_b_imag_product_so_far = _dot(
             a_imag, grad_y_real, grad_b_imag_product_so_far, OPERAND, PRECISION
         )
@@ -1344,35 +1350,25 @@ def _matmul_complex_jvp(
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
-            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+            a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
-            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0).to(
-                COMPUTE
-            )
-            a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
-            tangent_b_offset_3 = tangent_b_offset_2 + 1
-            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_3, mask_2, other=0.0).to(
-                COMPUTE
-            )
+            tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
+            a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
+            tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_offset = (
                 tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
             )
             tangent_a_offset_2 = tangent_a_offset * 2
-            tangent_a_offset_3 = tangent_a_offset_2 + 1
-            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_3, mask, other=0.0).to(
-                COMPUTE
-            )
+            tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
             b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
-            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0).to(
-                COMPUTE
-            )
-            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+            b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
+            tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask, other=0.0)
+            b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         if tangent_b_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tangent_b_real, tangent_y_imag_product_so_far, OPERAND, PRECISION
@@ -1482,7 +1478,7 @@ def _matmul_complex_jvp_pieces(
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
-        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0).to(COMPUTE)
+        a_imag = tl.load(a_ptr + a_offset + 1, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = (tangent_b_offset + col * tangent_b_strides[2]) * 2
@@ -1492,7 +1488,7 @@ def _matmul_complex_jvp_pieces(
             tangent_b_real = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2).to(COMPUTE)
         else:
             tangent_b_real = 0.0
-        a_real = tl.load(a_ptr + a_offset, mask, other=0.0).to(COMPUTE)
+        a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
         if tangent_b_ptr is not None:
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2).to(COMPUTE)
         else:
@@ -1507,12 +1503,12 @@ def _matmul_complex_jvp_pieces(
         else:
             tangent_a_imag = 0.0
         b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
-        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0).to(COMPUTE)
+        b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
         if tangent_a_ptr is not None:
             tangent_a_real = tl.load(tangent_a_ptr + tangent_a_offset_2, mask).to(COMPUTE)
         else:
             tangent_a_real = 0.0
-        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0).to(COMPUTE)
+        b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
         t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
@@ -1750,6 +1746,7 @@ def _forward(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -1772,6 +1769,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1801,6 +1799,7 @@ def _forward(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -1812,6 +1811,7 @@ def _forward(call, save, a, b):
             batch * M * N,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -1864,6 +1864,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -1889,6 +1890,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -1900,6 +1902,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -1923,6 +1926,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -1948,6 +1952,7 @@ def _vjp(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -1959,6 +1964,7 @@ def _vjp(call, wanted, a, b, grad_y):
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -2011,6 +2017,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2045,6 +2052,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2060,6 +2068,7 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2118,6 +2127,7 @@ def _forward_complex(call, save, a, b):
             N,
             M,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if not (M <= 2 and K >= 256) and not (
@@ -2140,6 +2150,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2172,6 +2183,7 @@ def _forward_complex(call, save, a, b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * N, pieces)
@@ -2186,6 +2198,7 @@ def _forward_complex(call, save, a, b):
             batch * M * N,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (y,)
@@ -2268,6 +2281,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if N >= 4096 and batch * ((M + 127) // 128) * ((K + 127) // 128) < 33 and grad_a is not None:
@@ -2296,6 +2310,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * M * K, pieces)
@@ -2310,6 +2325,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch * M * K,
             pieces,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2333,6 +2349,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if M >= 4096 and batch * ((K + 127) // 128) * ((N + 127) // 128) < 33 and grad_b is not None:
@@ -2361,6 +2378,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
         grid, tiling = _tall_tiling(batch * K * N, pieces_2)
@@ -2375,6 +2393,7 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             batch * K * N,
             pieces_2,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return call.unstretch("a", grad_a), call.unstretch("b", grad_b)
@@ -2469,6 +2488,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if (
@@ -2509,6 +2529,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
+            enable_fp_fusion=True,
             **tiling,
         )
     if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33:
@@ -2530,6 +2551,7 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
             COMPUTE=call.tl_dtype["real"],
+            enable_fp_fusion=True,
             **tiling,
         )
     return (tangent_y,)
@@ -2613,8 +2635,7 @@ def _tiling(rows, tile_rows, tile_cols, tiles, programs, items=16):
     # More items per thread spread its addressing and its share of each reduction more thinly.
     warps = min(max(tile_rows * tile_cols // (32 * items), 1), 16)
     grid = ((-(-rows // tile_rows) if programs is None else programs) * tiles,)
-    options = {"num_warps": warps, "enable_fp_fusion": True}
-    return grid, {"ROWS": tile_rows, "COLS": tile_cols, **options}
+    return grid, {"ROWS": tile_rows, "COLS": tile_cols, "num_warps": warps}
 
 
 def _vector_tiling(rows):
@@ -2671,7 +2692,7 @@ def _product_tiling(matrices, rows, cols, operand, held, loads, features=0, piec
     tiling |= {"FEATURES": span} if inners else {}
     warps = 8 if tile_rows * max(tile_cols, span) >= most * most // 2 else 4
     grid = (matrices * -(-rows // tile_rows) * -(-max(cols, 1) // tile_cols), pieces)
-    return grid, {**tiling, "num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return grid, {**tiling, "num_warps": warps, "num_stages": stages}
 
 
 Shape = tuple[int, ...]

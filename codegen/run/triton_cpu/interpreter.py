@@ -18,7 +18,7 @@ from nuvecgen.codegen.run.triton_cpu.builder import MendedBuilder
 from nuvecgen.codegen.run.triton_cpu.language import interpreted_language, rewritten
 from nuvecgen.codegen.run.triton_cpu.memory import Region
 from nuvecgen.codegen.run.triton_cpu.numerics import numpy_dtype
-from nuvecgen.codegen.run.triton_cpu.stand_in import is_compiling_only
+from nuvecgen.codegen.run.triton_cpu.stand_in import has_stand_in
 
 # The builder and the patched language are global to the process.
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()
@@ -40,7 +40,7 @@ def mend() -> None:
 def _run(
     kernel: stock.InterpretedFunction, /, *args: Any, grid: Any, warmup: bool, **kwargs: Any
 ) -> None:
-    if is_compiling_only():
+    if has_stand_in():
         raise RuntimeError(
             f"{kernel.__name__} was defined for the interpreter: import it inside compile_only"
         )
@@ -48,6 +48,7 @@ def _run(
         return
     for hook in kernel.pre_run_hooks:
         hook(*args, **kwargs)
+    stock.interpreter_builder.may_fuse = kwargs.get("enable_fp_fusion", True)
     # The other keywords are launch options such as num_warps.
     kwargs = {name: value for name, value in kwargs.items() if name in kernel.arg_names}
     if _is_on_host((*args, *kwargs.values())):
