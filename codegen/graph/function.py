@@ -181,6 +181,8 @@ class Signature:
     """The dimension along which the results for the members of list inputs are laid end to end."""
     overwrites: Mapping[str, str] = field(default_factory=dict)
     """Each output that is written into the memory of an input, and that input."""
+    seeds: tuple[str, ...] | None = None
+    """If it draws random numbers: the inputs and params that decide them, and nothing else."""
 
     def choices(self, dtype: str) -> tuple[str, ...]:
         return choices_of(dtype, self.dtypes)
@@ -322,6 +324,8 @@ class Overload:
     names: Names
     scope: Mapping[str, Definition]
     advice: tuple[Advice, ...]
+    takes: Mapping[Node, str]
+    """Each `take` as it was written, for errors that come from a later stage."""
 
     def serves(self, dtypes: Mapping[str, str]) -> bool:
         """Whether it is the one for a call whose type variables have these dtypes."""
