@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from against_torch import as_tuple, floats
 from click.testing import CliRunner
-from fuzz_check import Call, computing_in
+from fuzz_calls import Call, computing_in
 from fuzz_specs import RandomSpec
 
 from nuvecgen.cli import main

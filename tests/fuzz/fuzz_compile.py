@@ -8,8 +8,9 @@ import sys
 
 os.environ.pop("TRITON_INTERPRET", None)
 
-from fuzz_check import Call, loaded
-from fuzz_specs import RandomSpec
+from fuzz_check import loaded
+from fuzz_lists import random_call
+from fuzz_specs import random_spec
 
 from nuvecgen.codegen.run.triton_cpu import compile_only
 
@@ -17,8 +18,8 @@ from nuvecgen.codegen.run.triton_cpu import compile_only
 def main(gpu, first, end):
     failures = 0
     for seed in range(first, end):
-        spec = RandomSpec(seed)
-        call = Call(spec.text, spec.sizes, seed)
+        spec = random_spec(seed)
+        call = random_call(spec.text, spec.sizes, seed)
         try:
             with compile_only(gpu) as launches:
                 call.results(loaded(spec.text, "triton"), call.arguments(call.dtype))
