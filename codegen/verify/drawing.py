@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,9 +44,12 @@ class Drawer:
             self.dtypes[variable] = max(own, key=lambda d: (d.startswith("int"), own.index(d)))
         self.dtypes |= signature.nearest_allowed({v: self.dtypes[v] for v in signature.dtypes})
 
-    def draw(self, setting: Setting, count: int, *, on_edges: bool = False) -> Trials:
+    def draw(
+        self, setting: Setting, count: int, *, on_edges: bool = False, is_plain: bool = False
+    ) -> Trials:
+        """Plain floats are normal in every other trial, and uniform in the rest."""
         random, subject = self.random, self.subject
-        style, scale = np.arange(count) % 8, self._magnitudes((count,))
+        style, scale = np.arange(count) % (2 if is_plain else 8), self._magnitudes((count,))
         values = {name: self._param(p, setting, count) for name, p in self.params.items()}
         # Every tensor of a trial draws from the same few numbers, so that they tie.
         numbers = [values[name] for name, p in self.params.items() if p.kind == "float"]
@@ -99,6 +102,23 @@ class Drawer:
         for (name, own), pick in zip(options.items(), picks.T, strict=True):
             drawn = trials.values[name]
             values[name] = np.full_like(drawn, spread(own[pick], drawn))
+        return trials.having(values)
+
+    def enlarged(self, trials: Trials, reaches: Mapping[str, int]) -> Trials:
+        """In half of the trials, a param or integer input goes up to its reach, or as far down."""
+        random, values = self.random, {}
+        for name in sorted(reaches.keys() & trials.values.keys() - self.fixed):
+            old = trials.values[name]
+            share = np.where(random.random(old.shape) < 0.5, 1, random.random(old.shape))
+            # A param keeps its sign, since a rule may assume it.
+            signs = (
+                np.where(old < 0, -1, 1)
+                if name in self.params
+                else random.choice([-1, 1], old.shape)
+            )
+            new = self._inside(signs * reaches[name] ** share, name)
+            new = self._whole(np.rint(new), name) if old.dtype.kind in "iu" else new
+            values[name] = np.where(spread(random.random(len(old)) < 0.5, old), new, old)
         return trials.having(values)
 
     def vary(self, parents: Trials, names: Collection[str]) -> Trials:

@@ -193,7 +193,7 @@ class Layouts:
         params = {}
         for param in (param for param in signature.params if not param.is_dtype):
             is_kept = param.has_default and (
-                param.is_axis or (keeps_defaults and not is_wild) or draw.random() < 0.4
+                ((param.is_axis or keeps_defaults) and not is_wild) or draw.random() < 0.4
             )
             value = param.default if is_kept else self._param(param, sizes, axes, is_wild)
             params[param.name] = pinned.get(param.name, value)
@@ -211,7 +211,7 @@ class Layouts:
             return draw.uniform(max(low, -1e300), min(high, 1e300))
         if param.kind != "ints":
             number = draw.randint(-2, 2) if is_place or is_wild else draw.randint(1, 3)
-            return -1 if param.is_axis else self._within(param.name, number)
+            return -1 if param.is_axis and not is_wild else self._within(param.name, number)
         count = sizes[param.options[0]]
         positive = [draw.randint(1, 3) for _ in range(count)]
         shuffled = draw.sample(range(count), count)
@@ -251,6 +251,17 @@ class Layouts:
             "shape": dims.axes.__getitem__,
             "pitch": lambda group: _pitch(dims.axes[group]),
         }
+        choices = [
+            (param.name, param.options[0], values[param.name], param.kind == "axes")
+            for param in signature.params
+            if param.is_axis and values[param.name] is not None
+        ]
+        if choices:
+            ranks = {
+                name: tuple(1 for axis in pattern for _ in axes.get(axis, (1,)))
+                for name, pattern in dims.declared.items()
+            }
+            dims.place(ranks, False, *choices)
         for step in signature.steps:
             if isinstance(step, Derived):
                 name, value = step.target.name, evaluate(expression(step.value), leaves)

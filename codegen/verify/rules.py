@@ -22,6 +22,7 @@ from nuvecgen.codegen.verify.claims import (
     screen,
 )
 from nuvecgen.codegen.verify.differences import FLOAT64_STEP, agrees_with_differences
+from nuvecgen.codegen.verify.far import far_trials
 from nuvecgen.codegen.verify.layouts import ask_for_examples
 from nuvecgen.codegen.verify.sampling import QUICK, Batch, Samples, sample
 from nuvecgen.codegen.verify.subject import MODES, Subject, read_subjects
@@ -34,6 +35,7 @@ NO_SAMPLES = (
 
 _EXACT_WORK = 4000
 """How many values a batch may compute in mpmath, unless one trial alone has more."""
+_FAR_SUSPECTS = 2
 
 _sound_builtins: WeakSet[Spec] = WeakSet()
 
@@ -77,7 +79,10 @@ def examine_rule(subject: Subject, mode: str, samples: Samples) -> Outcome:
         else:
             outcome += _against_differences(subject, mode, batch)
         if outcome.counterexample:
-            break
+            return outcome
+    for trials in far_trials(subject, samples.batches[0].trials) if samples else ():
+        if example := _far_counterexample(subject, mode, trials):
+            return replace(outcome, counterexample=example)
     return outcome
 
 
@@ -115,9 +120,27 @@ def _against_derived(subject: Subject, mode: str, batch: Batch, derived: Program
     return Outcome(compared, example)
 
 
+def _far_counterexample(subject: Subject, mode: str, trials: Trials) -> Counterexample | None:
+    """mpmath only confirms here, and what overflows float64 is no suspect."""
+    if subject.derived:
+        claim = coarse = _agrees_with(subject, mode, subject.derived)
+    else:
+        claim = agrees_with_differences(subject, mode)
+        coarse = agrees_with_differences(subject, mode, step=FLOAT64_STEP)
+    _, suspects = screen(_where_finite(coarse), trials, _FAR_SUSPECTS)
+    try:
+        return refute(claim, suspects).counterexample
+    except NoExactMeaning:
+        return refute(_in_float64(claim), suspects).counterexample if subject.derived else None
+
+
+def _where_finite(claim: Claim) -> Claim:
+    return lambda *given: [replace(c, must_be_finite=False) for c in claim(*given)]
+
+
 def _in_float64(claim: Claim) -> Claim:
     """For want of mpmath. A value that is not finite may then be a mere overflow."""
-    return lambda _, trials: [replace(c, must_be_finite=False) for c in claim(float64, trials)]
+    return lambda _, trials: _where_finite(claim)(float64, trials)
 
 
 def _against_differences(subject: Subject, mode: str, batch: Batch) -> Outcome:

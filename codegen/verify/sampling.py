@@ -9,7 +9,6 @@ from itertools import islice
 
 import numpy as np
 
-from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.node import BATCH, Node, walk
 from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.verify.boundaries import straddling
@@ -112,10 +111,8 @@ class _Sampler:
     ) -> None:
         self.subject, self.effort, self.generations = subject, effort, effort.generations
         self.outputs = list(subject.overload.outputs)
-        rules = filter(None, map(subject.rule, MODES))
-        self.roots = [*self.outputs, *(r for rule in rules for r in rule.results if r)]
+        self.roots = subject.formulas
         self.goals = goals(self.roots)
-        self.required = build.all_of(subject.signature.required)
         self.is_single = sizes is None and is_elementwise(subject, self.roots)
         self.usual = sizes or ((1, 1) if self.is_single else effort.sizes)
 
@@ -170,7 +167,7 @@ class _Sampler:
         return (goal, False) in self.reached or (goal, True) in self.reached
 
     def _add_batch(self, setting: Setting) -> None:
-        cost = sum(math.prod(setting.sizes[dim] for dim in n.dims) for n in walk(self.roots))
+        cost = self.subject.cost(setting.sizes)
         count = min(max(_WORK // cost, 2), self.effort.trials)
         trials = self.drawer.draw(setting, count)
         trials += self.drawer.draw(setting, count // 2, on_edges=True)
@@ -212,13 +209,9 @@ class _Sampler:
     def _measure(self, trials: Trials, wanted: Sequence[Goal]) -> tuple[dict[Goal, Array], Array]:
         """Each trial's distance from each goal, and whether it is a valid call with a result."""
         conditions = [goal.condition for goal in wanted]
-        collisions = self.subject.collisions
-        roots = [*self.outputs, self.required, *conditions, *collisions]
-        values = TrialEvaluator(trials).trace(roots)
+        values = TrialEvaluator(trials).trace([*self.outputs, *conditions])
         is_finite = np.hstack([flat(np.isfinite(values[output])) for output in self.outputs])
-        is_usable = is_finite.any(1) & flat(values[self.required]).all(1)
-        for collision in collisions:
-            is_usable &= ~flat(values[collision]).any(1)
+        is_usable = is_finite.any(1) & self.subject.admits(trials)
         distances = {}
         for goal in wanted:
             distance = goal.distance(values, trials.is_edge)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+
+import numpy as np
 
 from nuvecgen.codegen.derive.programs import Simplify, derive
 from nuvecgen.codegen.elaborate.primitives import primitive_rule
@@ -21,11 +24,12 @@ from nuvecgen.codegen.graph.function import (
 )
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
 from nuvecgen.codegen.graph.program import Programs
+from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.simplify.regions import simplify
 from nuvecgen.codegen.spec.formula import Formula
 from nuvecgen.codegen.spec.model import Spec
 from nuvecgen.codegen.verify.conditions import collisions
-from nuvecgen.codegen.verify.trials import Roots
+from nuvecgen.codegen.verify.trials import Roots, TrialEvaluator, Trials, flat
 
 MODES = ("vjp", "jvp")
 
@@ -60,6 +64,22 @@ class Subject:
     @cached_property
     def collisions(self) -> list[Node]:
         return collisions(self.overload.outputs)
+
+    @cached_property
+    def formulas(self) -> list[Node]:
+        """What the author wrote: the outputs, and the results of the rules."""
+        rules = filter(None, map(self.rule, MODES))
+        return [*self.overload.outputs, *(r for rule in rules for r in rule.results if r)]
+
+    def cost(self, sizes: Mapping[str, int]) -> int:
+        """How many values one trial computes."""
+        return sum(math.prod(sizes[dim] for dim in node.dims) for node in walk(self.formulas))
+
+    def admits(self, trials: Trials) -> Array:
+        """Which trials meet the requirements, and leave no result open."""
+        faults = [build.negation(build.all_of(self.signature.required)), *self.collisions]
+        values = TrialEvaluator(trials).trace(faults)
+        return np.asarray(~np.hstack([flat(values[fault]) for fault in faults]).any(1))
 
     @property
     def inputs(self) -> list[Tensor]:

@@ -178,6 +178,58 @@ def test_a_right_rule_builds_despite(write_spec, case):
         )
 
 
+WHOLE = {"inputs": "x: T[...]; ids: int32[...]"}
+GRID = {"inputs": "x: T[M, N]", "outputs": "y: T[M, N]"}
+# Each term is 0, or nearly so, in every small call.
+FAR_TERMS = [
+    ("index(N) // 64", ROWS),
+    ("index(N) // 8 // 8 // 8", ROWS),
+    ("index(N) // 50000", ROWS),
+    ("index(N) >> 9", ROWS),
+    ("index(N) & 256", ROWS),
+    ("index(N) - index(N) % 100", ROWS),
+    ("maximum(index(N), 500) - 500", ROWS),
+    ("floor(index(N) * 0.002)", ROWS),
+    ("floor(sqrt(index(N)) / 16)", ROWS),
+    ("index(N) - cast(index(N), int8)", ROWS),
+    ("sigmoid(index(N) - 300)", ROWS),
+    ("N // 1000", ROWS),
+    ("size(...) // 64", ROWS),
+    ("sum(where(x > 0, 1, 0), N) // 64", ROWS),
+    ("scan(where(x > 0, 1, 0), N, add, identity=0) // 64", ROWS),
+    ("(index(M) // 16) * (index(N) // 16)", GRID),
+    ("index(N) // M // 32", GRID),
+    ("index(N) // block", {**ROWS, **params("block: int = 128")}),
+    ("index(N) // 256", {**ROWS, "more": "require: [N % 6 == 0]"}),
+    ("index(N) // 8", {**GRID, "more": "require: [M == N]"}),
+    ("U // 64", {**GRID, "more": "sizes: {U: M + N}"}),
+    ("U // 64", {**ROWS, "more": "params: {n: int = 2}\nsizes: {U: n}"}),
+    ("index(N) // 64", {**ROWS, **params("axis: axis[N] = -1")}),
+    (
+        "index(N) // 64",
+        {"inputs": "x: T[..., N @ at]", "outputs": "y: T[..., N @ at]", **params("at: int")},
+    ),
+    ("count // 1000", params("count: int = 1")),
+    ("floor(scale / 50)", params("scale: float = 1")),
+    ("abs(ids) // 4096", WHOLE),
+]
+
+
+@pytest.mark.parametrize(("term", "rest"), FAR_TERMS, ids=[term for term, _ in FAR_TERMS])
+def test_a_rule_is_tried_past_the_constants_of_its_formula(write_spec, term, rest):
+    factor = f"1 + ({term})"
+    check(write_spec(f"y = x * ({factor})", vjp=slope(factor), **rest))
+    with pytest.raises(WrongRuleError):
+        check(write_spec(f"y = x * ({factor})", vjp="grad_x = grad_y", **rest))
+    with pytest.raises(WrongRuleError):
+        check(write_spec("y = x", jvp=f"tangent_y = tangent_x * ({factor})", **rest))
+
+
+def test_a_domain_keeps_a_rule_from_sizes_that_no_call_has(write_spec):
+    more = "domain: {N: [1, 64]}"
+    check(write_spec("y = x * (1 + index(N) // 64)", vjp="grad_x = grad_y", more=more, **ROWS))
+
+
 def test_the_message_has_a_counterexample_and_both_values(write_spec):
     path = write_spec("y = sin(x)", vjp=slope("cos(x)"), jvp="tangent_y = tangent_x * sin(x)")
     with pytest.raises(WrongRuleError) as caught:
