@@ -3,39 +3,38 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from nuvecgen.codegen.graph.dtypes import choices_of, kind_of
+from nuvecgen.codegen.graph.dtypes import choices_of
 from nuvecgen.codegen.graph.function import Tensor
 from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.run.evaluator import Array, numpy_dtype
 from nuvecgen.codegen.run.op import Arrays
-from nuvecgen.codegen.verify.sampling import Batch, Effort, sample
 from nuvecgen.codegen.verify.subject import Subject
-from nuvecgen.codegen.verify.trials import INEXACT, Trials, flat
+from nuvecgen.codegen.verify.trials import Trials
 
-_EFFORT = Effort(trials=48, size_settings=1, generations=40)
-_ELEMENTS = 300
-"""About how many a call should have: enough to need masks and several threads."""
-_MOST_CALLS = 4
-_PREFERRED = (("float32", "complex64", "int32"), ("bfloat16", "float16"))
-"""A call is made in the first dtype of each row that a type variable allows."""
+_POISONS = (math.nan, math.nan, math.inf, -math.inf)
 
 
 @dataclass(frozen=True)
 class SampleCall:
+    names: tuple[str, ...]
+    """Those of the inputs."""
     dtypes: Mapping[str, str]
     inputs: Arrays
     params: Mapping[str, Any]
     cotangents: Arrays
     """Empty if nothing is differentiable."""
     tangents: Arrays
+    dropped: Mapping[str, Array] = field(default_factory=dict)
+    """For the float inputs that have any, the places that no output depends on."""
+    is_poisoned: bool = False
 
     @property
     def epsilon(self) -> float:
@@ -55,52 +54,31 @@ class SampleCall:
 
         return replace(self, inputs=tuple(map(shake, self.inputs)))
 
+    def poisoned(self) -> SampleCall:
+        """With NaN and inf in the dropped places of its inputs and their tangents."""
+
+        def poison(name: str, array: Array | None) -> Array | None:
+            if array is None or name not in self.dropped:
+                return array
+            poisons = np.resize(_POISONS, np.count_nonzero(self.dropped[name]))
+            array = array.copy()
+            array[self.dropped[name]] = poisons.astype(array.dtype)
+            return array
+
+        inputs, tangents = (
+            (*map(poison, self.names, own),) for own in (self.inputs, self.tangents)
+        )
+        return replace(self, inputs=inputs, tangents=tangents, is_poisoned=bool(self.dropped))
+
     def __str__(self) -> str:
         shapes = ("None" if x is None else f"{x.dtype}{list(x.shape)}" for x in self.inputs)
-        return ", ".join([*shapes, *(f"{name}={value!r}" for name, value in self.params.items())])
+        words = [*shapes, *(f"{name}={value!r}" for name, value in self.params.items())]
+        if self.is_poisoned:
+            words.append(f"with NaN and inf in the dropped places of {', '.join(self.dropped)}")
+        return ", ".join(words)
 
 
-def sample_calls(subject: Subject) -> Iterator[SampleCall]:
-    """Ordinary values, on each side of the static conditions, in float32 and in a 16-bit float."""
-    signature = subject.signature
-    dims = [dim for dim in subject.spec.dims if dim not in signature.lists]
-    size = max(round(_ELEMENTS ** (1 / max(len(dims) + len(signature.ranks), 1))), 3)
-    batches = sample(subject, _EFFORT, sizes=(size - size // 3, size)).batches
-    laid_out = [batch for batch in batches if batch.trials.call][:_MOST_CALLS]
-    for batch in laid_out or batches[:1]:
-        for at in _chosen(subject, batch):
-            yield from (_call(subject, batch.trials[[at]], d) for d in _dtype_choices(subject))
-
-
-def _chosen(subject: Subject, batch: Batch) -> list[int]:
-    trials = batch.trials
-    oddness = np.zeros(len(trials))
-    for tensor in subject.signature.inputs:
-        if subject.kind(tensor) in INEXACT:
-            # Standard normal values are best: they have both signs, and little cancels.
-            x = flat(np.nan_to_num(trials.values[tensor.name], posinf=0, neginf=0))
-            oddness += np.abs(np.log(x.std(1) + 1e-9)) + np.log1p(np.abs(x.mean(1)))
-    order = np.lexsort((oddness, trials.is_edge))
-    chosen = order[:1].tolist()
-    for goal, mask in batch.reaches.items():
-        if goal.condition.is_static and mask.any() and not mask[chosen].any():
-            chosen.append(order[mask[order]][0].item())
-    return [int(at) for at in chosen[:_MOST_CALLS]]
-
-
-def _dtype_choices(subject: Subject) -> list[dict[str, str]]:
-    choices: list[dict[str, str]] = []
-    for preferred in (_PREFERRED[0], _PREFERRED[1] + _PREFERRED[0]):
-        choice = {}
-        for variable, kind in subject.overload.kinds.items():
-            own = [d for d in subject.signature.dtypes[variable] if kind_of(d) == kind]
-            choice[variable] = next((dtype for dtype in preferred if dtype in own), own[-1])
-        choice = subject.signature.nearest_allowed(choice)
-        choices += [choice] if choice not in choices and subject.signature.allows(choice) else []
-    return choices
-
-
-def _call(subject: Subject, trial: Trials, dtypes: dict[str, str]) -> SampleCall:
+def as_call(subject: Subject, trial: Trials, dtypes: dict[str, str]) -> SampleCall:
     signature = subject.signature
     placed = [param.options[0] for param in signature.params if param.is_axis]
 
@@ -130,6 +108,7 @@ def _call(subject: Subject, trial: Trials, dtypes: dict[str, str]) -> SampleCall
             params[param.name] = trial.values[param.name][0].item()
     is_differentiable = subject.inputs and subject.outputs
     return SampleCall(
+        tuple(tensor.name for tensor in signature.inputs),
         dtypes,
         tuple(map(array, signature.inputs)),
         params,

@@ -7,7 +7,7 @@ from itertools import chain
 
 from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.verify.drawing import Drawer
-from nuvecgen.codegen.verify.growing import free_lengths, grown_calls, layout_of
+from nuvecgen.codegen.verify.growing import free_lengths, grown_calls, small_layout
 from nuvecgen.codegen.verify.layouts import Layouts
 from nuvecgen.codegen.verify.reach import reaches
 from nuvecgen.codegen.verify.settings import Setting
@@ -34,7 +34,7 @@ def far_trials(subject: Subject, near: Trials) -> Iterator[Trials]:
     def fits(call: Call) -> bool:
         return subject.cost(call.dimensions) <= _MOST_VALUES
 
-    small = layout_of(layouts, near)
+    small = small_layout(layouts, near)
     if small is None:
         return
     # Each length alone comes first, since a small counterexample is quick to confirm.

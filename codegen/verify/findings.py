@@ -19,7 +19,7 @@ class Status(StrEnum):
 @dataclass(frozen=True)
 class Finding:
     name: str
-    """vjp, jvp, linearity, transpose, edges, float32, triton or metal; or forward, if it fails."""
+    """vjp, jvp, linearity, transpose, edges, float32, masks, triton or metal; or forward."""
     status: Status
     detail: str
 

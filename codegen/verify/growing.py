@@ -10,16 +10,23 @@ from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.verify.layouts import REFUSALS, Layouts, leaf_names, shaping_names
 from nuvecgen.codegen.verify.trials import Trials
 
+_SHORT = 2
+
 Fits = Callable[[Call], bool]
 
 
-def layout_of(layouts: Layouts, trials: Trials) -> Call | None:
-    """The call that the first of the trials stands for."""
-    if trials.call:
-        return trials.call
-    params = (param.name for param in layouts.signature.params if param.is_value)
-    pinned = {**trials.sizes, **{name: trials.values[name][0].item() for name in params}}
-    return next(layouts.guesses((1, 1), pinned), None)
+def small_layout(layouts: Layouts, trials: Trials) -> Call | None:
+    """The call of the first trial, with each dimension as near to 2 as the op allows."""
+    call = trials.call
+    if call is None:
+        params = (param.name for param in layouts.signature.params if param.is_value)
+        pinned = {**trials.sizes, **{name: trials.values[name][0].item() for name in params}}
+        call = next(layouts.guesses((1, 1), pinned), None)
+    for dim in layouts.spec.dims:
+        if call and dim in call.axes and layouts.spec.domain.get(dim, (0,))[0] <= _SHORT:
+            with suppress(*REFUSALS):
+                call = layouts.changed(call, {dim: tuple(min(n, _SHORT) for n in call.axes[dim])})
+    return call
 
 
 def grown_calls(

@@ -46,6 +46,8 @@ class Subject:
     surrogates: frozenset[Node] = frozenset()
     """The calls whose written rule is meant to differ from the true derivative."""
     simplify: Simplify = _unchanged
+    has_written_rules: bool = False
+    """Whether it has any, or calls an op that has and is no built-in."""
 
     @cached_property
     def programs(self) -> Programs:
@@ -141,12 +143,14 @@ class Subject:
 
 def read_subjects(spec: Spec, function: Function) -> Iterator[Subject]:
     owners = {callee.name for callee in function.callees if callee.is_surrogate}
+    calls_rules = any(callee.has_rules and not callee.is_builtin for callee in function.callees)
     reachable = [own for own in function.overloads if _can_be_called(function.signature, own)]
     for overload in reachable or function.overloads:
         calls = (node for node in walk(overload.outputs) if node.op == "ruled")
         surrogates = frozenset(call for call in calls if call.value[0].owner in owners)
         as_shipped = partial(simplify, function.signature, overload)
-        yield Subject(spec, function.signature, overload, surrogates, as_shipped)
+        has_rules = calls_rules or overload.rules != Rules()
+        yield Subject(spec, function.signature, overload, surrogates, as_shipped, has_rules)
 
 
 def _can_be_called(signature: Signature, overload: Overload) -> bool:

@@ -1,6 +1,7 @@
 """One process of `fuzz_run`. It is sent seeds, and reports each step, since any may be its last."""
 
 import os
+import re
 import time
 import traceback
 from pathlib import Path
@@ -50,7 +51,11 @@ def _fault(case):
         check(*case)
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}", str(error)
+        place = f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}"
+        if said := re.search(r"sample\.yaml:\d+:\d+: (.*)", str(error)):
+            # All of a spec's errors are raised at one place, so their words tell them apart.
+            place += f" ({' '.join(re.sub(r'`.*?`', '', said[1]).split()[:4])})"
+        return place, str(error)
     return None, ""
 
 

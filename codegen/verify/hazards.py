@@ -1,0 +1,267 @@
+"""The calls at which kernels are tried: ordinary ones, and those at which kernels go wrong."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from nuvecgen.codegen.emit.manifest import interface
+from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.dtypes import kind_of
+from nuvecgen.codegen.graph.node import BARRIERS, walk
+from nuvecgen.codegen.graph.products import as_products
+from nuvecgen.codegen.run.call import Call
+from nuvecgen.codegen.run.evaluator import Array
+from nuvecgen.codegen.verify.calls import SampleCall, as_call
+from nuvecgen.codegen.verify.drawing import Drawer
+from nuvecgen.codegen.verify.growing import grown_calls, small_layout
+from nuvecgen.codegen.verify.layouts import REFUSALS, Layouts, elements
+from nuvecgen.codegen.verify.masks import Masks
+from nuvecgen.codegen.verify.reach import reaches
+from nuvecgen.codegen.verify.reference import Reference
+from nuvecgen.codegen.verify.sampling import Batch, Effort, sample
+from nuvecgen.codegen.verify.settings import Setting
+from nuvecgen.codegen.verify.subject import Subject
+from nuvecgen.codegen.verify.trials import INEXACT, TrialEvaluator, Trials, flat
+
+_EFFORT = Effort(trials=48, size_settings=1, generations=40)
+_ELEMENTS = 300
+"""About how many an ordinary call should have: enough to need masks and several threads."""
+_MOST_CALLS = 4
+"""Of each sort."""
+_USUAL = ("float32", "complex64", "int32")
+_HALVES = ("bfloat16", "float16")
+
+_PAST_A_TILE = 131
+_PAST_A_ROW = 8219
+"""Longer than any row that a kernel holds at once."""
+_MOST_ELEMENTS = 2**16
+_MOST_VALUES = 2**23
+_MOST_LARGE = 3
+_LARGE_DRAWS = 6
+
+_EXTREMES = (2**63 - 1, 2**31, -(2**63))
+_MAGNITUDE = 256
+"""Its square is beyond float16."""
+
+
+def sample_calls(subject: Subject, overloads: Sequence[Subject]) -> Iterator[SampleCall]:
+    """A call that leaves an input out may fall to another of the `overloads`."""
+    return _Hazards(subject, overloads).calls()
+
+
+class _Hazards:
+    def __init__(self, subject: Subject, overloads: Sequence[Subject]) -> None:
+        self.subject, self.overloads, self.masks = subject, overloads, Masks(subject)
+        self.interface, self.drawer = interface(subject.signature), Drawer(subject, ())
+        self.usual = _dtypes(subject, _USUAL)
+        self.halves = [_dtypes(subject, (half, *_HALVES, *_USUAL)) for half in _HALVES]
+        self.has_products = _has_products(subject)
+        self.floats = [t.name for t in subject.signature.inputs if subject.kind(t) in INEXACT]
+
+    def calls(self) -> Iterator[SampleCall]:
+        batches = _batches(self.subject)
+        if not batches or not self.subject.signature.allows(self.usual):
+            return
+        trials = [batch.trials[[at]] for batch in batches for at in _ordinary(self.subject, batch)]
+        ordinary = [as_call(self.subject, trial, self.usual) for trial in trials]
+        calls = [
+            *ordinary,
+            *self._in_16_bits(trials),
+            *self._large(trials),
+            *self._extreme(ordinary),
+            *self._wide_ranging(trials[0]),
+        ]
+        marked = list(map(self._marked, calls))
+        yield from marked
+        yield from islice(self._masking(batches, marked), _MOST_CALLS)
+
+    def _bound(self, call: SampleCall) -> Call:
+        defaults = {param.name: param.default for param in self.subject.signature.params}
+        return Call(self.interface, call.inputs, {**defaults, **call.params})
+
+    def _marked(self, call: SampleCall) -> SampleCall:
+        """A place that the last bits of the inputs decide is not taken to be dropped."""
+        own, shaken = self._bound(call), self._bound(call.shaken())
+        dropped = {
+            name: self.masks.dropped(own, name) for name in self.floats if name in own.inputs
+        }
+        dropped = {n: at & self.masks.dropped(shaken, n) for n, at in dropped.items() if at.any()}
+        return replace(call, dropped={name: at for name, at in dropped.items() if at.any()})
+
+    def _in_16_bits(self, trials: Sequence[Trials]) -> Iterator[SampleCall]:
+        """The two dtypes take turns, since each kernel is compiled anew for each."""
+        choices = [own for at, own in enumerate(self.halves) if own not in self.halves[:at]]
+        choices = [
+            own for own in choices if own != self.usual and self.subject.signature.allows(own)
+        ]
+        for at in range(max(len(trials), len(choices)) if choices else 0):
+            yield as_call(self.subject, trials[at % len(trials)], choices[at % len(choices)])
+
+    def _large(self, trials: Sequence[Trials]) -> Iterator[SampleCall]:
+        """Each dimension goes past a tile and past the constants that it meets, and rows far past.
+
+        Further settings of the flags get only the first such call, whose dimensions matter most.
+        """
+        subject = self.subject
+        layouts = Layouts(subject.spec, subject.signature, self.usual)
+        nodes = walk(subject.formulas)
+        rows = [dim for n in reversed(nodes) if n.op in BARRIERS for dim in (*n.over, *n.into)]
+        indexed = [node.name for node in nodes if node.op == "index"]
+        dims = [*dict.fromkeys([*indexed, *rows, *reversed(subject.spec.dims)])]
+        defaults = {param.name: param.default for param in subject.signature.params}
+        far = reaches(subject.formulas, defaults, _MOST_ELEMENTS // 8)
+        lengths = {dim: max(far.get(dim, 0), _PAST_A_TILE) for dim in dims}
+
+        # The overloads for other kinds of dtype mostly share the schedule of real floats.
+        is_main = subject is max(self.overloads, key=_realness)
+        most = _MOST_ELEMENTS if is_main else _MOST_ELEMENTS // 16
+
+        def fits(call: Call) -> bool:
+            return elements(call) <= most and subject.cost(call.dimensions) <= _MOST_VALUES
+
+        for at, trial in enumerate(_evenly(trials, _MOST_LARGE if is_main else 1)):
+            if small := small_layout(layouts, trial):
+                is_first = is_main and at == 0
+                count = _MOST_LARGE if is_first else 1
+                grown = [*islice(grown_calls(layouts, small, lengths, fits), count)]
+                for dim in [*rows, *dims][:1] if is_first and not self.has_products else ():
+                    grown += islice(grown_calls(layouts, small, {dim: _PAST_A_ROW}, fits), 1)
+                for layout in grown:
+                    yield from self._drawn_like(trial, layout)
+
+    def _drawn_like(self, trial: Trials, layout: Call) -> Iterator[SampleCall]:
+        """With the same params and optional inputs."""
+        drawn = self.drawer.draw(Setting.of(layout), _LARGE_DRAWS, is_plain=True)
+        like = trial[np.zeros(len(drawn), int)]
+        params = {name: like.values[name] for name in self.drawer.params.keys() - self.drawer.fixed}
+        drawn = replace(drawn.having(params), given=like.given)
+        for at in np.flatnonzero(self.subject.admits(drawn))[:1]:
+            yield as_call(self.subject, drawn[[at]], self.usual)
+
+    def _extreme(self, calls: Sequence[SampleCall]) -> Iterator[SampleCall]:
+        """Each int param that sets no shape, at the ends of its range, in a call that reads it."""
+        for name, param in self.drawer.params.items():
+            if param.kind == "int" and name not in self.drawer.fixed:
+                low, high = self.subject.spec.domain.get(name, (-math.inf, math.inf))
+                for value in dict.fromkeys(int(min(max(own, low), high)) for own in _EXTREMES):
+                    changed = (replace(c, params={**c.params, name: value}) for c in calls)
+                    yield from islice((call for call in changed if self._reads(call, name)), 1)
+
+    def _reads(self, call: SampleCall, param: str) -> bool:
+        with suppress(*REFUSALS):
+            return self.masks.reads(self._bound(call), param)
+        return False
+
+    def _wide_ranging(self, trial: Trials) -> Iterator[SampleCall]:
+        """One float16 input is large and the others small, where a product rounds its operands."""
+        dtypes, subject = self.halves[-1], self.subject
+        if "float16" not in dtypes.values() or not self.has_products:
+            return
+        free = [name for name in self.floats if name not in subject.spec.domain]
+        seeds = [f"grad_{tensor.name}" for tensor in subject.outputs]
+        for large in free[:_MOST_CALLS]:
+            factors = dict.fromkeys(free, 1 / _MAGNITUDE) | {large: _MAGNITUDE}
+            for seed in (1, 1 / math.sqrt(_MAGNITUDE), 1 / _MAGNITUDE):
+                pairs = (factors | dict.fromkeys(seeds, seed)).items()
+                scaled = trial.having({name: factor * trial.values[name] for name, factor in pairs})
+                call = as_call(subject, scaled, dtypes)
+                if Reference(self.overloads, call).fits_its_dtypes:
+                    yield call
+                    break
+
+    def _masking(
+        self, batches: Sequence[Batch], made: Iterable[SampleCall]
+    ) -> Iterator[SampleCall]:
+        """Calls that drop a part of an input that no other call drops."""
+        seen = {name for call in made for name in _partly_dropped(call)}
+        for batch in batches:
+            plainest = batch.trials[_ordinary(self.subject, batch)[:1]]
+            floats = {name: plainest.values[name] for name in self.floats}
+            hits = (np.flatnonzero(mask)[:1].tolist() for mask in batch.reaches.values())
+            for at in dict.fromkeys(at for hit in hits for at in hit):
+                for trial in _striped(self.subject, batch.trials[[at]].having(floats)):
+                    call = self._marked(as_call(self.subject, trial, self.usual))
+                    if not (names := _partly_dropped(call)) <= seen:
+                        seen |= names
+                        yield call
+
+
+def _batches(subject: Subject) -> list[Batch]:
+    signature = subject.signature
+    dims = [dim for dim in subject.spec.dims if dim not in signature.lists]
+    size = max(round(_ELEMENTS ** (1 / max(len(dims) + len(signature.ranks), 1))), 3)
+    batches = sample(subject, _EFFORT, sizes=(size - size // 3, size)).batches
+    return [batch for batch in batches if batch.trials.call][:_MOST_CALLS] or batches[:1]
+
+
+def _ordinary(subject: Subject, batch: Batch) -> list[int]:
+    """The trials with the plainest values, on each side of the static conditions."""
+    trials = batch.trials
+    oddness = np.zeros(len(trials))
+    for tensor in subject.signature.inputs:
+        if subject.kind(tensor) in INEXACT:
+            # Standard normal values are best: they have both signs, and little cancels.
+            x = flat(np.nan_to_num(trials.values[tensor.name], posinf=0, neginf=0))
+            oddness += np.abs(np.log(x.std(1) + 1e-9)) + np.log1p(np.abs(x.mean(1)))
+    order = np.lexsort((oddness, trials.is_edge))
+    chosen = order[:1].tolist()
+    sides = [
+        build.all_of(term for term in build.terms("and", goal.condition) if term.is_static)
+        for goal in batch.reaches
+    ]
+    values = TrialEvaluator(trials).trace(sides)
+    for mask in (flat(values[side])[:, 0] for side in sides):
+        if mask.any() and not mask[chosen].any():
+            chosen.append(order[mask[order]][0].item())
+    return [int(at) for at in chosen[:_MOST_CALLS]]
+
+
+def _dtypes(subject: Subject, preferred: Sequence[str]) -> dict[str, str]:
+    choice = {}
+    for variable, kind in subject.overload.kinds.items():
+        own = [dtype for dtype in subject.signature.dtypes[variable] if kind_of(dtype) == kind]
+        choice[variable] = next((dtype for dtype in preferred if dtype in own), own[-1])
+    return subject.signature.nearest_allowed(choice)
+
+
+def _has_products(subject: Subject) -> bool:
+    nodes = walk(result.value for own in subject.programs.all for result in own.results)
+    sums = (node for node in nodes if (node.op, node.name) == ("reduce", "sum"))
+    return any(as_products(node.args[0], node.over) for node in sums)
+
+
+def _realness(subject: Subject) -> tuple[bool, bool]:
+    kinds = subject.overload.kinds.values()
+    return "complex" not in kinds, "float" in kinds
+
+
+def _evenly(trials: Sequence[Trials], count: int) -> Sequence[Trials]:
+    return trials[:: math.ceil(len(trials) / count)]
+
+
+def _partly_dropped(call: SampleCall) -> set[str]:
+    return {name for name, places in call.dropped.items() if not places.all()}
+
+
+def _striped(subject: Subject, trial: Trials) -> Iterator[Trials]:
+    """The trial, and then with the last slice of each bool along each axis false, and true.
+
+    Random masks of several axes hardly ever drop a whole row or column.
+    """
+
+    def stripe(mask: Array, value: bool) -> Array:
+        mask = mask.copy()
+        for axis in range(1, mask.ndim):
+            np.moveaxis(mask, axis, 0)[1:][-1:] = value
+        return mask
+
+    yield trial
+    names = [tensor.name for tensor in subject.signature.inputs if subject.kind(tensor) == "bool"]
+    for value in (False, True) if names else ():
+        yield trial.having({name: stripe(trial.values[name], value) for name in names})
