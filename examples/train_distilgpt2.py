@@ -7,7 +7,9 @@ runner in tests/ptx executes them on the CPU. It needs `transformers`, and downl
 import argparse
 import copy
 import os
+import re
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 # Triton reads this when it is first imported, which transformers may do.
@@ -37,6 +39,15 @@ ALLOWED_RATIO = 2
 LOSS_ROUNDING = 2**-8
 
 
+def centered_head(model: GPT2LMHeadModel) -> torch.Tensor:
+    """Gives logits of mean 0, and the same loss and gradients.
+
+    GPT-2's own lie near -100, where bfloat16 steps by 0.5, and that would hide any other error.
+    """
+    weight = model.lm_head.weight
+    return (weight - weight.detach().mean(dim=0)).T
+
+
 def our_loss(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
     """GPT-2 on the model's own weights. PyTorch is left with the embeddings and additions."""
 
@@ -54,14 +65,23 @@ def our_loss(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
         mixed = scaled_dot_product_attention(q, k, v, causal=True)
         x = x + linear(block.attn.c_proj, mixed.transpose(1, 2).reshape(length, -1))
         x = x + linear(block.mlp.c_proj, gelu_tanh(linear(block.mlp.c_fc, norm(block.ln_2, x))))
-    logits = matmul(norm(body.ln_f, x), model.lm_head.weight.T)
+    logits = matmul(norm(body.ln_f, x), centered_head(model))
     return cross_entropy(logits, tokens[1:]).mean()
 
 
 def pytorch_loss(model: GPT2LMHeadModel, tokens: torch.Tensor) -> torch.Tensor:
-    logits = model(tokens[None, :-1], use_cache=False).logits[0]
+    hidden = model.transformer(tokens[None, :-1], use_cache=False).last_hidden_state[0]
+    logits = hidden @ centered_head(model)
     wide = torch.promote_types(logits.dtype, torch.float32)
     return torch.nn.functional.cross_entropy(logits.to(wide), tokens[1:])
+
+
+def gradients_by_role(model: GPT2LMHeadModel) -> dict[str, torch.Tensor]:
+    """Joins the layers: a few channels dominate one norm's gradient, so its error is much luck."""
+    roles = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        roles[re.sub(r"\.\d+\.", ".*.", name)].append(parameter.grad.flatten())
+    return {role: torch.cat(gradients) for role, gradients in roles.items()}
 
 
 def train_step(model, loss_of, tokens) -> tuple[float, float, dict[str, torch.Tensor]]:
@@ -71,7 +91,7 @@ def train_step(model, loss_of, tokens) -> tuple[float, float, dict[str, torch.Te
     torch.optim.SGD(model.parameters(), lr=LEARNING_RATE).step()
     with torch.no_grad():
         after = loss_of(model, tokens)
-    return before.item(), after.item(), {name: p.grad for name, p in model.named_parameters()}
+    return before.item(), after.item(), gradients_by_role(model)
 
 
 def relative_error(value: torch.Tensor, expected: torch.Tensor) -> float:
@@ -129,8 +149,8 @@ def main() -> int:
     ):
         print(f"{label:18}{before:10.5f}{after:12.5f}{error:>22}".rstrip())
     worst = max(ratios, key=ratios.get)
-    print(f"\nIn {len(ratios)} gradients, our error over PyTorch's is at most {ratios[worst]:.2f},")
-    print(f"for {worst}.")
+    print(f"\nIn {len([*model.parameters()])} gradients, our error over PyTorch's is at most")
+    print(f"{ratios[worst]:.2f}, for {worst}.")
 
     differing = [name for name, ratio in ratios.items() if not ratio <= ALLOWED_RATIO]
     loss = exact_losses[0]

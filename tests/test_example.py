@@ -35,7 +35,7 @@ def assert_step_matches(output, gradients):
     )
     assert ours[0] == pytest.approx(exact[0], rel=1e-2)
     assert ours[0] - ours[1] == pytest.approx(exact[0] - exact[1], rel=0.25)
-    count, ratio = re.search(r"In (\d+) gradients, .* at most (\S+),", output).groups()
+    count, ratio = re.search(r"In (\d+) gradients, .* at most\s(\S+),", output).groups()
     assert int(count) == gradients and 0 < float(ratio) <= 2
     assert torch.cuda.is_available() or "as sm_90 code" in output
 
