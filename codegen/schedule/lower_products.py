@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -29,6 +29,7 @@ from nuvecgen.codegen.schedule.kernel import (
 )
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
+from nuvecgen.codegen.schedule.ranges import is_bounded
 
 _TOTALS = ("reduce", "product")
 
@@ -113,24 +114,33 @@ class _Products:
     def _operand(self, layout: Elements, value: Node, axis: str) -> Node:
         """A tile that is zero past the end of the sum."""
         exists = layout.addressing.extents[axis]
-        if value.op == "load" and exists in build.terms("and", value.args[1]):
-            filled = make("load", value.args, REAL, name=value.name, value=True)
-            self.names[filled] = self.names.get(value, value.name)
-            return filled
-        return build.where(exists, value, build.ZERO)
+        load, conditions = _selected(value)
+        if load.op != "load" or exists not in build.terms("and", load.args[1]):
+            return build.where(exists, value, build.ZERO)
+        if any(not condition.dims <= load.dims for condition in conditions):
+            return build.where(exists, value, build.ZERO)
+        # A masked load fills in zeros itself, so the tile need not pass through registers.
+        offset, mask = load.args[0], build.all_of([load.args[1], *conditions])
+        filled = make("load", (offset, mask), REAL, name=load.name, value=True)
+        self.names[filled] = self.names.get(load, load.name)
+        return filled
 
     def _inner(self, node: Node) -> Node:
         batch, over = self.tiles.batch, (*self.tiles.laps, *self.tiles.depth)
         pair = sides(node, (*batch, *self.stage.frame.rows), (*batch, *over))
         assert pair is not None
-        operands = []
+        operands, bounded = [], self._are_bounded(node, ())
         for value, run, axis in zip(
             pair, (self.rows, self.depth), (axes.FEATURE, axes.FEATURE_T), strict=True
         ):
             layout = self._layout(run, (node.over, build.index(axis)))
             operands.append(self._operand(layout, self._lower(layout, value), axis))
         count, features = self.plan.count(node.over), (axes.FEATURE, axes.FEATURE_T)
-        return make("dots", (*operands, count), REAL, over=features, into=(ROW, DEPTH))
+        args, tile = (*operands, count), (ROW, DEPTH)
+        return make("dots", args, REAL, over=features, into=tile, value=bounded)
+
+    def _are_bounded(self, product: Node, weights: Collection[Node]) -> bool:
+        return all(is_bounded(operand, self.plan.buffers, weights) for operand in product.args)
 
     def _total(self, node: Node) -> Node:
         term, other = node.args[0], None
@@ -155,7 +165,8 @@ class _Products:
             identity = build.ZERO
             left = self._operand(self.left, value, DEPTH)
             right = self._operand(self.right, self._lower(self.right, other), DEPTH_T)
-            update = make("dot", (left, right, start), REAL, over=(DEPTH, DEPTH_T))
+            bounded = self._are_bounded(node, given or ())
+            update = make("dot", (left, right, start), REAL, over=(DEPTH, DEPTH_T), value=bounded)
         else:
             primitive = self.primitives[node.name]
             identity = identity_of(primitive.identity, node.type)
@@ -226,13 +237,30 @@ class _Products:
         )
         for bound in found:
             row = axes.LAST_ROW if bound.is_end == bound.grows_with_row else axes.FIRST_ROW
-            edge = self._lower(self._layout((rows, build.index(row))), bound.edge)
+            layout = self._layout((rows, build.index(row)))
+            edge, is_exact = (self._lower(layout, node) for node in (bound.edge, bound.is_exact))
             own = ends if bound.is_end else starts
-            own.append(build.where(bound.when, edge, own[0]))
+            own.append(build.where(bound.when, build.where(is_exact, edge, own[0]), own[0]))
         return (
             reduce(lambda a, b: build.apply("maximum", a, b), dict.fromkeys(starts)),
             reduce(lambda a, b: build.apply("minimum", a, b), dict.fromkeys(ends)),
         )
+
+
+def _selected(value: Node) -> tuple[Node, list[Node]]:
+    """What `value` is where some conditions all hold, if elsewhere it is zero."""
+    if value.op != "where":
+        return value, []
+    condition, chosen, other = value.args
+    if build.is_const(chosen, 0):
+        condition, chosen, other = build.negation(condition), other, chosen
+    inner, conditions = _selected(chosen)
+    if build.is_const(other, 0) and not condition.is_static:
+        return inner, [condition, *conditions]
+    same, others = _selected(other)
+    if same is inner and condition.is_static:
+        return inner, [build.where(condition, build.all_of(conditions), build.all_of(others))]
+    return value, []
 
 
 def _settled(state: Node) -> Node:
