@@ -23,21 +23,21 @@ examples:
 forward: |
   y = put(x, u, M, N=idx)
 
-# Derived from `forward`. 6 operations per element.
+# Derived from `forward`. 10 operations per element.
 vjp: |
   grad_x = put(grad_y, 0.0, M, N=idx)
   grad_u = take(grad_y, N=idx)
 
-# Derived from `forward`. 6 operations per element.
+# Derived from `forward`. 10 operations per element.
 jvp: |
   tangent_y = put(tangent_x, tangent_u, M, N=idx)
 
 complex:
-  # Derived from `forward`. 6 operations per element.
+  # Derived from `forward`. 10 operations per element.
   vjp: |
     grad_x = put(grad_y, complex(0, 0), M, N=idx)
     grad_u = take(grad_y, N=idx)
-  # Derived from `forward`. 6 operations per element.
+  # Derived from `forward`. 10 operations per element.
   jvp: |
     tangent_y = put(tangent_x, tangent_u, M, N=idx)
 

@@ -20,7 +20,7 @@ outputs:
 forward: |
   y = put(x, u, M, N=idx, combine=add)
 
-# Derived from `forward`. 5 operations per element.
+# Derived from `forward`. 9 operations per element.
 vjp: |
   grad_x = grad_y
   grad_u = take(grad_y, N=idx)

@@ -23,7 +23,7 @@ forward: |
 vjp: |
   grad_x = scatter_add(grad_y, M, N=idx)
 
-# Derived from `forward`. 5 operations per element.
+# Derived from `forward`. 9 operations per element.
 jvp: |
   tangent_y = take(tangent_x, N=idx)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import functools
 import importlib
+import itertools
 import json
 import math
 import numbers
@@ -16,7 +17,7 @@ import operator
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -166,6 +167,7 @@ class _Dims:
         self.shapes: dict[str, Shape] = {}
         self.origin: dict[str, str] = {}
         self.orders: dict[str, Shape] = {}
+        self.loose: set[str] = set()
         self.is_permuted = self.is_crossed = False
 
     def place(self, shapes: Mapping[str, Shape], keepdims: bool, *choices: Any) -> None:
@@ -205,16 +207,21 @@ class _Dims:
             self.patterns[name] = tuple(labels)
 
     def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        if len(_labels(self.patterns[name], len(shape))) != len(shape):
+        """A dimension is `loose` while every tensor so far may be broadcast along it."""
+        left_out = self.left_out(name, len(shape))
+        rank = len(shape) + len(left_out)
+        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
             expected = ", ".join(self.declared[name])
             raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
         for dim, own in self.parts(name, shape).items():
             self.origin.setdefault(dim, name)
             known = self.axes.get(dim, own)
-            if dim in flexible:
-                own = tuple(b if a == 1 else a for a, b in zip(own, known, strict=True))
-            if dim == "...":
-                own, known = _stretched(own, known), _stretched(known, own)
+            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
+            if dim == "..." or dim in flexible:
+                own = _stretched(own, known)
+            if dim == "..." or dim in self.loose:
+                known = _stretched(known, own)
+            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
             if own != known:
                 other = self.origin[dim]
                 found = f"`{other}` has shape {list(self.own_shape(other))}"
@@ -222,6 +229,12 @@ class _Dims:
                 given = list(self.shapes.get(name, shape))
                 raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
             self.axes[dim], self.size[dim] = own, math.prod(own)
+
+    def left_out(self, name: str, rank: int) -> Pattern:
+        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
+        pattern = self.patterns[name]
+        named = pattern[1:] if pattern[:1] == ("...",) else pattern
+        return () if "..." in named else named[: max(len(named) - rank, 0)]
 
     def read_shapes(self, *arranged: str) -> None:
         for name, shape in self.shapes.items():
@@ -250,8 +263,9 @@ class _Dims:
         labels = _labels(self.patterns[name], rank)
         return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
 
-    def parts(self, name: str, values: Sequence[int]) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension."""
+    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
+        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
+        values = [*[absent] * len(self.left_out(name, len(values))), *values]
         found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
         for axis, dim in self.labelled(name, len(values)):
             found[dim] = (*found.get(dim, ()), values[axis])
@@ -268,9 +282,16 @@ class _Dims:
                     f"`{name}` of shape {list(self.shapes[name])}"
                 )
 
+    def stretch(self, dim: str, shape: Shape) -> None:
+        """A loose dimension gives way to the shape that a formula has for it."""
+        if dim in self.loose:
+            self.axes[dim] = _stretched(self.axes[dim], shape)
+            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
+
     def define(self, dim: str, size: int) -> None:
         if size < 0:
             raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
+        self.stretch(dim, (size,))
         if self.size.setdefault(dim, size) != size:
             source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
             raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
@@ -285,6 +306,7 @@ class _Dims:
             if dim not in known:
                 self.define(dim, self.size[axis] // product if product else 0)
         product = math.prod(self.size[dim] for dim in factors)
+        self.stretch(axis, (product,))
         if self.size.get(axis, product) != product:
             found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
             raise ValueError(f"{found}, which does not split with {known}")
@@ -315,8 +337,7 @@ class _Dims:
         found: dict[str, dict[str, Any]] = {}
         for name, (like, shape, strides) in layouts.items():
             moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            missing = 0 if "..." in self.patterns[like] else len(self.patterns[like]) - len(shape)
-            parts = self.parts(like, [0] * missing + moving)
+            parts = self.parts(like, moving, absent=0)
             found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
         for dim in self.groups:
             owners = [own for own in found.values() if dim in own]
@@ -462,6 +483,7 @@ def _count(dims: _Dims, rank: str, name: str, entries: Sequence[int]) -> None:
 
 def _define_group(dims: _Dims, group: str, rank: str, shape: Shape) -> None:
     _count(dims, rank, group, shape)
+    dims.stretch(group, shape)
     if any(size < 0 for size in shape) or dims.axes.setdefault(group, shape) != shape:
         raise ValueError(f"{group} cannot have the shape {list(shape)}, with shapes {dims.shapes}")
     dims.size[group] = math.prod(shape)
@@ -476,11 +498,10 @@ def _arrange(
     shape: Shape | None = None,
 ) -> None:
     """Places some dimensions, and lays the others in order along the axes that are left."""
-    shape, declared = dims.shapes.get(name, shape), dims.declared[name]
-    if shape is not None and not (ranks or places or "..." in declared):
-        # As in NumPy, axes that broadcast may be left out at the front.
-        missing = declared[: max(len(declared) - len(shape), 0)]
-        shape = (1,) * len(missing) + shape if {*missing} <= {*flexible} else shape
+    shape = dims.shapes.get(name, shape)
+    if flexible and shape is not None and not (ranks or places):
+        _read_broadcast(dims, name, shape, flexible)
+        return
     counts = _axis_counts(dims, name, ranks, places, shape)
     rank, taken = sum(counts.values()), {}
     for dim, place in places.items():
@@ -502,6 +523,15 @@ def _arrange(
     dims.read(name, shape, flexible)
     if name not in dims.shapes and dims.shape(name) != shape:
         raise ValueError(f"`{name}` cannot have the shape {list(shape)}, with shapes {dims.shapes}")
+
+
+def _read_broadcast(dims: _Dims, name: str, shape: Shape, flexible: Sequence[str]) -> None:
+    """It may add axes to `...`, unless those of another tensor have been placed already."""
+    before = len(dims.axes.get("...", ()))
+    dims.read(name, shape, flexible)
+    for other in dims.orders:
+        if "..." in dims.declared[other] and len(dims.axes.get("...", ())) > before:
+            raise ValueError(f"`{name}` has shape {list(shape)}, with more in ... than `{other}`")
 
 
 def _axis_counts(
@@ -631,15 +661,39 @@ def _may_meet(a: Any, b: Any) -> bool:
     return bool(is_shared and a.data_ptr() < end(b) and b.data_ptr() < end(a))
 
 
+def _can_sum_to(low: int, high: int, terms: Sequence[tuple[int, int, int]]) -> bool:
+    """Whether multiples of some steps, each with a least and a most, add up to [low, high]."""
+    if not terms:
+        return low <= 0 <= high
+    (step, least, most), *rest = terms
+    below, above = (sum(term[0] * term[end] for term in rest) for end in (1, 2))
+    unit = math.gcd(*(term[0] for term in terms))
+    counts = range(max(least, -((above - low) // step)), min(most, (high - below) // step) + 1)
+    return high // unit * unit >= low and any(
+        _can_sum_to(low - count * step, high - count * step, rest) for count in counts
+    )
+
+
+def _meet(a: Any, b: Any) -> bool:
+    """Whether they have a byte in common, which interleaved halves of one tensor do not."""
+    reach: dict[int, list[int]] = {}
+    for side, t in enumerate((a, b)):
+        for size, stride in zip(t.shape, t.stride(), strict=True):
+            reach.setdefault(stride * t.itemsize, [0, 0])[side] += size - 1
+    terms = sorted(((step, -n[1], n[0]) for step, n in reach.items() if step), reverse=True)
+    gap = b.data_ptr() - a.data_ptr()
+    return _can_sum_to(gap - a.itemsize + 1, gap + b.itemsize - 1, terms)
+
+
 def _can_overwrite(tensors: Mapping[str, Any], names: Any) -> bool:
     """Whether kernels can write straight into these, of a call's PyTorch tensors."""
     others = [t for name, t in tensors.items() if t is not None and name not in names]
     targets = {name: tensors[name] for name in names if tensors[name].numel()}
-    starts: dict[int, str] = {}
     for name, t in targets.items():
         if any(n > 1 and stride == 0 for n, stride in zip(t.shape, t.stride(), strict=True)):
             raise ValueError(f"`{name}` is overwritten, so its elements cannot share memory")
-        if (first := starts.setdefault(t.data_ptr(), name)) != name:
+    for (first, a), (name, b) in itertools.combinations(targets.items(), 2):
+        if _may_meet(a, b) and _meet(a, b):
             raise ValueError(f"`{first}` and `{name}` are overwritten, and share memory")
     return not any(
         t.is_neg() or t.is_conj() or _may_overlap(t) or any(_may_meet(t, u) for u in others)
@@ -844,7 +898,7 @@ def _view_layout(
     moving = [0 if size == 1 else stride for size, stride in zip(own, strides, strict=True)]
     found = {dim: [0] * len(dims.axes.get(dim, ())) for dim in dims.patterns[name]}
     offset = 0
-    for dim, steps in dims.parts(source, moving).items():
+    for dim, steps in dims.parts(source, moving, absent=0).items():
         sizes = dims.axes.get(dim, ())
         steps = (0,) * (len(sizes) - len(steps)) + steps
         start, step, along = moves.get(dim, ((0,) * len(sizes), (1,) * len(sizes), dim))
@@ -871,6 +925,42 @@ def _view_layout(
     return shape, tuple(placed[axis] for axis in range(len(shape))), offset
 
 
+def _viewed(dims: _Dims, name: str, source: str, tensor: Any, moves: Mapping[str, Any]) -> Any:
+    """The same layout by PyTorch's own views, through which every transform follows a write."""
+    own, labels = dims.parts(source, range(tensor.ndim), absent=-1), []
+    tensor = tensor.permute([axis for axes in own.values() for axis in axes if axis >= 0])
+    # Each dimension in turn leaves the front, and what is picked from it goes to the back.
+    for dim, axes in own.items():
+        sizes, count = dims.axes.get(dim, ()), sum(axis >= 0 for axis in axes)
+        rest = tensor.shape[count:]
+        if tensor.shape[:count] != sizes:
+            tensor = tensor.expand(*sizes, *rest)
+        start, step, along = moves.get(dim, ((0,) * len(sizes), (1,) * len(sizes), dim))
+        lengths = dims.axes.get(along, (1,) * len(sizes))
+        runs: Any = ([at] for at in range(len(sizes)))
+        if not isinstance(start, tuple):
+            tensor = tensor.reshape(math.prod(sizes), *rest)
+            start, step, runs = (start,), (step,), [range(len(lengths))]
+        for first, stride, run in zip(start, step, runs, strict=True):
+            shape = [lengths[at] for at in run]
+            if stride > 0 and shape:
+                tensor = tensor.narrow(0, first, stride * (math.prod(shape) - 1) + 1)[::stride]
+                tensor = tensor.movedim(0, -1).unflatten(-1, shape)
+                labels += [(along, at) for at in run]
+            else:
+                tensor = tensor[first]
+    axes_of = dims.parts(name, range(len(dims.shape(name))))
+    places = [axes_of[dim][at] for dim, at in labels]
+    for axis in range(len(dims.shape(name))):
+        if axis not in places:
+            tensor, places = tensor.unsqueeze(-1), [*places, axis]
+        while len(twice := [at for at, place in enumerate(places) if place == axis]) > 1:
+            tensor = tensor.diagonal(0, *twice[:2])
+            places = [*(place for at, place in enumerate(places) if at not in twice[:2]), axis]
+    tensor = tensor.permute([places.index(axis) for axis in range(len(places))])
+    return tensor if tensor.shape == dims.shape(name) else tensor.expand(dims.shape(name))
+
+
 # --------------------------------------------------------------------------------------------------
 # Works out what one plan of a manifest allocates and launches for a call. It touches no array.
 # --------------------------------------------------------------------------------------------------
@@ -883,8 +973,10 @@ class Work:
         plan: Json,
         layouts: Mapping[str, tuple[Shape, Shape]],
         wanted: Collection[str],
+        shares: bool = False,
     ) -> None:
-        """`layouts` has the shape and strides of each buffer that is given."""
+        """`layouts` has the shape and strides of each buffer that is given. If it `shares`, equal
+        gradients are one buffer."""
         self.buffers: dict[str, tuple[Shape, str, bool]] = {}
         """The shape and dtype of each buffer to allocate, and whether it starts as zeros."""
         self.launches: list[Launch] = []
@@ -898,7 +990,7 @@ class Work:
         # Some sizes follow from strides, which differ between the calls that share `call`.
         self._call = copy.copy(call)
         self._call.size, self._call.merged = dict(call.size), {}
-        self._layouts, self._wanted = dict(layouts), wanted
+        self._layouts, self._wanted, self._shares = dict(layouts), wanted, shares
         self._strides: dict[str, tuple[Any, ...]] = {}
 
         results = [*filter(self._exists, plan["results"])]
@@ -942,8 +1034,9 @@ class Work:
         return is_wanted and bool(self._value(buffer.get("when", True)))
 
     def _add_result(self, buffer: Json) -> None:
-        call, like, twin = self._call, buffer["like"], buffer.get("same_as")
-        if twin in self.buffers and call.own_shape(call.like(twin)) == call.own_shape(like):
+        call, like, twin = self._call, buffer["like"], buffer.get("same_as", "")
+        is_twin = self._shares and twin in self.buffers
+        if is_twin and call.own_shape(call.like(twin)) == call.own_shape(like):
             self.twins[buffer["name"]] = twin
         elif buffer.get("stretchable") and call.stretched_axes(like):
             self.stretched[buffer["name"]] = like
@@ -1025,11 +1118,17 @@ def remember(table: dict[Any, Any], key: Any, value: Any) -> Any:
 
 
 def run_plan(
-    backend: Backend, call: CheckedCall, mode: str, arrays: Named, wanted: Collection[str]
+    backend: Backend,
+    call: CheckedCall,
+    mode: str,
+    arrays: Named,
+    wanted: Collection[str],
+    *,
+    shares: bool = False,
 ) -> dict[str, Any]:
     """The results and scratch buffers that are wanted and that the plan makes, by name.
 
-    A result that is among `arrays` is written there.
+    A result that is among `arrays` is written there. Only autograd `shares` equal gradients.
     """
     plan = overload_of(call)[mode]
     if not _has_work(plan, mode, arrays, wanted):
@@ -1041,8 +1140,9 @@ def run_plan(
     is_free = mode == "forward" and arrays.keys().isdisjoint(wanted)
     if is_free and (views := _views(backend, call, buffers, layouts, wanted)):
         return views
-    key = mode, frozenset(wanted), *layouts.items()
-    work: Work = call.memo.get(key) or remember(call.memo, key, Work(call, plan, layouts, wanted))
+    key = mode, shares, frozenset(wanted), *layouts.items()
+    if (work := call.memo.get(key)) is None:
+        work = remember(call.memo, key, Work(call, plan, layouts, wanted, shares))
 
     buffers |= {name: backend.allocate(*blank) for name, blank in work.buffers.items()}
     for launch in work.launches:
@@ -1074,17 +1174,22 @@ def saved_results(call: CheckedCall) -> list[str]:
     return [name for name in overload_of(call)["saved"] if name not in inputs]
 
 
-def _views(
-    backend: Backend, call: CheckedCall, buffers: Named, layouts: Named, wanted: Collection[str]
-) -> dict[str, Any]:
-    """Every output as a view of an input, or nothing if one of them cannot be."""
-    found = {}
+def views_of(call: CheckedCall) -> Iterator[tuple[str, str, Named]]:
+    """Each output that may be a view, its input, and how that input's dimensions are read."""
     for view in call.interface.get("views", ()):
         moves = {
             dim: (*(evaluate(move[key], call.leaves) for key in ("start", "step")), move["along"])
             for dim, move in view["moves"].items()
         }
-        name, source = view["output"], view["input"]
+        yield view["output"], view["input"], moves
+
+
+def _views(
+    backend: Backend, call: CheckedCall, buffers: Named, layouts: Named, wanted: Collection[str]
+) -> dict[str, Any]:
+    """Every output as a view of an input, or nothing if one of them cannot be."""
+    found = {}
+    for name, source, moves in views_of(call):
         layout = _view_layout(call, name, source, layouts[source][1], moves)
         if layout is None:
             return {}
@@ -1267,6 +1372,14 @@ class Framework(Backend):
         """Applies a forward step whose outputs overwrite inputs, if the arrays can change."""
         return step.apply(arrays)
 
+    def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
+        """The arrays, with other seeds for each sample of a `vmap` that asks for that."""
+        return arrays
+
+    def own_views(self, call: CheckedCall, arrays: Named) -> Named:
+        """Every output, if the framework's own views must make them for a write to be seen."""
+        return {}
+
     @abstractmethod
     def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
         """Runs the step under the framework's transforms."""
@@ -1282,11 +1395,19 @@ class Step:
     has_saved: bool = False
     """Whether a VJP's arguments include what the forward plan saved."""
 
+    @property
+    def seeds(self) -> list[str]:
+        """The params that travel as arrays, so that each sample of a `vmap` can have its own."""
+        return [name for name in self.arguments if name in self.call.params]
+
     def run(self, arrays: Sequence[Any]) -> tuple[Any, ...]:
         """An array for each result, or None for one that is zero."""
-        run = run_plan if self.has_saved else run_alone
-        named = dict(zip(self.arguments, arrays, strict=True))
-        found = run(self.framework, self.call, self.mode, named, self.results)
+        run = functools.partial(run_plan, shares=True) if self.has_saved else run_alone
+        named, call = dict(zip(self.arguments, arrays, strict=True)), self.call
+        if self.seeds:
+            call = copy.copy(call)
+            call.params, call.memo = call.params | {n: int(named.pop(n)) for n in self.seeds}, {}
+        found = run(self.framework, call, self.mode, named, self.results)
         return tuple(map(found.get, self.results))
 
     def apply(self, arrays: Sequence[Any]) -> dict[str, Any]:
@@ -1307,7 +1428,7 @@ class Step:
             return [*self.arguments]
         inputs = self.arguments if "vjp_vjp" in overload else ()
         saved = (name for name in overload["saved"] if name in (*self.arguments, *self.results))
-        return [*dict.fromkeys((*inputs, *saved))]
+        return [*dict.fromkeys((*inputs, *saved, *self.seeds))]
 
     def derivative(
         self, kind: str, kept: Named, seeds: Named, targets: Collection[str]
@@ -1376,6 +1497,7 @@ def _can_join(step: Step, is_mapped: Sequence[bool]) -> bool:
     axes = [call.params[param["name"]] for param in call.interface["params"] if "dim" in param]
     return (
         overload_of(call)["independent_batch"]
+        and not step.seeds
         and all(_has_batch(call, name) for name in (*varying, *step.results))
         and all(shape[0] == "..." for shape in call.declared.values() if "..." in shape)
         and None not in axes
@@ -1689,6 +1811,42 @@ class _MlxRules:
 
 
 # --------------------------------------------------------------------------------------------------
+# Gives each sample a seed of its own, under PyTorch's `vmap(randomness="different")`.
+# --------------------------------------------------------------------------------------------------
+
+
+def _sample_numbers(torch: Any, seeds: Sequence[str]) -> list[Any]:
+    """For each such vmap, innermost first: the mapped tensor that counts its samples."""
+    found = []
+    for level in reversed(torch._functorch.pyfunctorch.retrieve_all_functorch_interpreters()):
+        if level.key().name == "Vmap" and level.randomness() == "different":
+            with torch._C._DisableFuncTorch():
+                samples = torch.arange(level.batch_size(), device="cpu")
+            found.append(torch._C._functorch._add_batch_dim(samples, 0, level.level()))
+    if found and not seeds:
+        raise ValueError("To draw for each sample, the op needs an argument that is only a seed")
+    return found
+
+
+def _sample_seed(seed: Any, sample: Any) -> Any:
+    """Unlike a sum, it keeps a sample from repeating its neighbour's draw at the next seed."""
+    return seed * 6364136223846793005 + (sample + 1) * 1442695040888963407
+
+
+def _reseeded(torch: Any, seed: Any, samples: Sequence[Any]) -> Any:
+    """A tensor of seeds stays as it is where the caller has mapped it."""
+    functorch, levels, inner = torch._C._functorch, set(), seed
+    while functorch.is_functorch_wrapped_tensor(inner):
+        levels.add(functorch.maybe_get_level(inner))
+        inner = functorch.get_unwrapped(inner)
+    largest = min(torch.iinfo(seed.dtype).max, 2**63 - 1)
+    for sample in samples:
+        if functorch.maybe_get_level(sample) not in levels:
+            seed = (_sample_seed(seed.long(), sample.to(seed.device)) & largest).to(seed.dtype)
+    return seed
+
+
+# --------------------------------------------------------------------------------------------------
 # Launches through `torch.mps.compile_shader`, and gives a step to PyTorch's autograd.
 # --------------------------------------------------------------------------------------------------
 
@@ -1780,6 +1938,27 @@ class Mps(Framework):
         else:
             found = step.apply(arrays)
         return found | {output: target.copy_(found[output]) for output, target in targets.items()}
+
+    def drawing_apart(self, call: CheckedCall, arrays: Named) -> Named:
+        torch, names = self.module, call.interface["seeds"]
+        samples = _sample_numbers(torch, names)
+        seeds = {
+            name: arrays[name] if name in arrays else torch.tensor(call.params[name], device="cpu")
+            for name in (names if samples else ())
+        }
+        return {**arrays, **{name: _reseeded(torch, own, samples) for name, own in seeds.items()}}
+
+    def own_views(self, call: CheckedCall, arrays: Named) -> Named:
+        found = {}
+        for name, source, moves in views_of(call):
+            tensor = arrays[source]
+            if _view_layout(call, name, source, tensor.stride(), moves) is None:
+                return {}
+            is_active = source in overload_of(call)["differentiable"]
+            found[name] = _viewed(
+                call, name, source, tensor if is_active else tensor.detach(), moves
+            )
+        return found
 
     def record(self, step: Step, arrays: Sequence[Any]) -> Sequence[Any]:
         return tuple(_autograd_function(self.module).apply(step, *arrays))
@@ -1976,7 +2155,11 @@ def _framework_for(device: Any, params: Sequence[Any]) -> str:
 def _applied(call: CheckedCall, mode: str, arrays: Named, results: Sequence[str]) -> Named:
     framework = call.library
     assert isinstance(framework, Framework)
+    if "seeds" in call.interface:
+        arrays = framework.drawing_apart(call, arrays)
     if mode == "forward" and framework.is_tracked(arrays.values()):
+        if views := framework.own_views(call, arrays):
+            return views
         results = [*dict.fromkeys((*results, *saved_results(call)))]
     step = Step(framework, call, mode, (*arrays,), (*results,))
     if mode == "forward" and "overwrites" in call.interface:

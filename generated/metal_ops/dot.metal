@@ -409,7 +409,7 @@ inline void int_int_forward(
       const bool col_inside = col < K;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
-      lane_product += col_inside ? long(int(a * b)) : 0;
+      lane_product += col_inside ? long(a) * long(b) : 0;
     }
   }
 
@@ -474,7 +474,7 @@ inline void int_int_forward_pieces(
       const bool col_inside = col < piece_end;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
-      lane_product += col_inside ? long(int(a * b)) : 0;
+      lane_product += col_inside ? long(a) * long(b) : 0;
     }
   }
 
@@ -586,7 +586,7 @@ inline void int_float_forward(
       const bool col_inside = col < K;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
-      lane_product += col_inside ? long(int(a * b)) : 0;
+      lane_product += col_inside ? long(a) * long(b) : 0;
     }
   }
 
@@ -651,7 +651,7 @@ inline void int_float_forward_pieces(
       const bool col_inside = col < piece_end;
       const int a = int(a_items[i]);
       const int b = int(b_items[i]);
-      lane_product += col_inside ? long(int(a * b)) : 0;
+      lane_product += col_inside ? long(a) * long(b) : 0;
     }
   }
 

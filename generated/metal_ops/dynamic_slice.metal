@@ -165,10 +165,15 @@ inline void bool_forward(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -222,10 +227,15 @@ inline void int_forward(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -279,10 +289,15 @@ inline void forward(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -337,11 +352,16 @@ inline void vjp(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t2 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t2 >= 0 && t2 < b_shape[1 + r]);
-      b += t2 * b_pitch[1 + r];
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
+      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      b += t3 * b_pitch[1 + r];
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -393,10 +413,15 @@ inline void jvp(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -452,10 +477,15 @@ inline void complex_forward(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -517,11 +547,16 @@ inline void complex_vjp(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t2 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t2 >= 0 && t2 < b_shape[1 + r]);
-      b += t2 * b_pitch[1 + r];
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
+      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      b += t3 * b_pitch[1 + r];
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
@@ -580,10 +615,15 @@ inline void complex_jvp(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }

@@ -206,8 +206,13 @@ inline void bool_forward(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
@@ -274,8 +279,13 @@ inline void int_forward(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
@@ -342,8 +352,13 @@ inline void forward(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
@@ -405,8 +420,13 @@ inline void vjp_1(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -463,10 +483,15 @@ inline void vjp_2(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -532,8 +557,13 @@ inline void jvp(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -542,8 +572,13 @@ inline void jvp(
       for (long r = 0; r < R; ++r) {
         const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-        const long start_2 = min(raised, from_a_shape[1 + r]);
+        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long convert_t2 = long(t2);
+        const bool has_top_bit = convert_t2 < 0;
+        const bool is_natural = t2 >= I(0);
+        const bool is_huge = has_top_bit && is_natural;
+        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
         const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
         b += source * b_pitch[1 + r];
       }
@@ -559,9 +594,9 @@ inline void jvp(
     const bool mask_2 = has_tangent_x ? col_inside && holds : false;
     const float tangent_x_scattered = has_tangent_x ?
         (mask_2 ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
-    const float t2 = has_tangent_x ?
+    const float t3 = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t2 : 0.0f);
+    const float tangent_y = b_inside ? tangent_u_taken : (has_tangent_x ? t3 : 0.0f);
     tangent_y_items[i] = tangent_y;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 1, span, row_inside);
@@ -614,8 +649,13 @@ inline void complex_forward(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
@@ -680,8 +720,13 @@ inline void complex_vjp_1(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -741,10 +786,15 @@ inline void complex_vjp_2(
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
-      const long t1 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t1, b_shape[1 + r]);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, b_pitch[1 + r]);
+      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
@@ -810,8 +860,13 @@ inline void complex_jvp(
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-      const long start_2 = min(raised, from_a_shape[1 + r]);
+      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t2 = long(t2);
+      const bool has_top_bit = convert_t2 < 0;
+      const bool is_natural = t2 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
       b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
@@ -820,8 +875,13 @@ inline void complex_jvp(
       for (long r = 0; r < R; ++r) {
         const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const long raised = max(long(entries[1 + r] != 0 ? starts_taken : I(0)), long(0));
-        const long start_2 = min(raised, from_a_shape[1 + r]);
+        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long convert_t2 = long(t2);
+        const bool has_top_bit = convert_t2 < 0;
+        const bool is_natural = t2 >= I(0);
+        const bool is_huge = has_top_bit && is_natural;
+        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
         const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
         b += source * b_pitch[1 + r];
       }

@@ -237,9 +237,14 @@ inline void bool_forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const bool u = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(y_ptr + y_row + t2 * y_n_stride,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
         u);
   }
 }
@@ -325,9 +330,14 @@ inline void int_forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const T u = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(y_ptr + y_row + t2 * y_n_stride,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
         u);
   }
 }
@@ -413,9 +423,14 @@ inline void forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(y_ptr + y_row + t2 * y_n_stride,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_ptr + y_row + t3 * y_n_stride,
         u);
   }
 }
@@ -500,14 +515,19 @@ inline void vjp_scatter(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
     if (x_is_stretched) {
-      if (row_inside && col_inside && t2 >= 0 &&
-          t2 < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + t2 *
+      if (row_inside && col_inside && t3 >= 0 &&
+          t3 < N) scatter_set(reinterpret_cast<device float*>(grad_x_ptr) + grad_x_row + t3 *
           grad_x_n_stride, 0.0f);
     } else {
-      if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(grad_x_ptr + grad_x_row + t2 *
+      if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_ptr + grad_x_row + t3 *
           grad_x_n_stride, 0.0f);
     }
   }
@@ -555,10 +575,15 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t2 * grad_y_n_stride]) : 0.0f;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
   if (u_is_stretched) {
@@ -658,10 +683,15 @@ inline void jvp_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(tangent_y_ptr + tangent_y_row +
-        t2 * tangent_y_n_stride, tangent_u);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_ptr + tangent_y_row +
+        t3 * tangent_y_n_stride, tangent_u);
   }
 }
 
@@ -740,9 +770,14 @@ inline void complex_forward_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u_real = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(y_real_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_real_ptr + row * N + t3,
         u_real);
   }
 }
@@ -822,9 +857,14 @@ inline void complex_forward_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u_imag = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(y_imag_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(y_imag_ptr + row * N + t3,
         u_imag);
   }
 }
@@ -942,9 +982,14 @@ inline void complex_vjp_scatter_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(grad_x_real_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_real_ptr + row * N + t3,
         0.0f);
   }
 }
@@ -1016,9 +1061,14 @@ inline void complex_vjp_scatter_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(grad_x_imag_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(grad_x_imag_ptr + row * N + t3,
         0.0f);
   }
 }
@@ -1125,10 +1175,15 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const long grad_y_offset = (grad_y_row + t2 * grad_y_n_stride) * 2;
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     grad_u_items[i] = grad_u_real;
     const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
@@ -1233,10 +1288,15 @@ inline void complex_jvp_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u_real = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(tangent_y_real_ptr + row * N +
-        t2, tangent_u_real);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_real_ptr + row * N +
+        t3, tangent_u_real);
   }
 }
 
@@ -1325,10 +1385,15 @@ inline void complex_jvp_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u_imag = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_set(tangent_y_imag_ptr + row * N +
-        t2, tangent_u_imag);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_set(tangent_y_imag_ptr + row * N +
+        t3, tangent_u_imag);
   }
 }
 

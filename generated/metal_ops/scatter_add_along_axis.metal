@@ -200,9 +200,14 @@ inline void int_forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const long u = long(u_items[i]);
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(y_scatter_ptr + row * N + t2, u);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_scatter_ptr + row * N + t3, u);
   }
 }
 
@@ -290,9 +295,14 @@ inline void forward_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(y_scatter_ptr + row * N + t2, u);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_scatter_ptr + row * N + t3, u);
   }
 }
 
@@ -426,10 +436,15 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t2 * grad_y_n_stride]) : 0.0f;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
   if (u_is_stretched) {
@@ -481,10 +496,15 @@ inline void jvp_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(tangent_y_scatter_ptr + row *
-        N + t2, tangent_u);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_scatter_ptr + row *
+        N + t3, tangent_u);
   }
 }
 
@@ -579,10 +599,15 @@ inline void complex_forward_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u_real = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(y_real_scatter_ptr + row * N +
-        t2, u_real);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_real_scatter_ptr + row * N +
+        t3, u_real);
   }
 }
 
@@ -626,10 +651,15 @@ inline void complex_forward_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float u_imag = u_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(y_imag_scatter_ptr + row * N +
-        t2, u_imag);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(y_imag_scatter_ptr + row * N +
+        t3, u_imag);
   }
 }
 
@@ -797,10 +827,15 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const long grad_y_offset = (grad_y_row + t2 * grad_y_n_stride) * 2;
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     grad_u_items[i] = grad_u_real;
     const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
@@ -862,10 +897,15 @@ inline void complex_jvp_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u_real = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(tangent_y_real_scatter_ptr +
-        row * N + t2, tangent_u_real);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_real_scatter_ptr +
+        row * N + t3, tangent_u_real);
   }
 }
 
@@ -911,10 +951,15 @@ inline void complex_jvp_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float tangent_u_imag = has_tangent_u ? tangent_u_items[i] : 0.0f;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(tangent_y_imag_scatter_ptr +
-        row * N + t2, tangent_u_imag);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(tangent_y_imag_scatter_ptr +
+        row * N + t3, tangent_u_imag);
   }
 }
 

@@ -200,10 +200,15 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const bool y = mask ? bool(x_ptr[x_row + t2 * x_n_stride]) : false;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const bool y = mask ? bool(x_ptr[x_row + t3 * x_n_stride]) : false;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
@@ -250,10 +255,15 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const T y = mask ? T(x_ptr[x_row + t2 * x_n_stride]) : T(0);
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const T y = mask ? T(x_ptr[x_row + t3 * x_n_stride]) : T(0);
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
@@ -300,10 +310,15 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const float y = mask ? float(x_ptr[x_row + t2 * x_n_stride]) : 0.0f;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const float y = mask ? float(x_ptr[x_row + t3 * x_n_stride]) : 0.0f;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
@@ -349,9 +364,14 @@ inline void vjp_scatter(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float grad_y = grad_y_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(grad_x_2_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_2_ptr + row * N + t3,
         grad_y);
   }
 }
@@ -432,10 +452,15 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
-    const long tangent_x_offset = tangent_x_row + t2 * tangent_x_n_stride;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const long tangent_x_offset = tangent_x_row + t3 * tangent_x_n_stride;
     const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y;
   }
@@ -486,10 +511,15 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const long x_offset = (x_row + t2 * x_n_stride) * 2;
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long x_offset = (x_row + t3 * x_n_stride) * 2;
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float y_real = mask ? float(x_ptr[x_offset]) : 0.0f;
     y_items[i] = y_real;
     const float y_imag = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
@@ -539,9 +569,14 @@ inline void complex_vjp_scatter_1(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float grad_y_real = grad_y_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(grad_x_real_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_real_ptr + row * N + t3,
         grad_y_real);
   }
 }
@@ -586,9 +621,14 @@ inline void complex_vjp_scatter_2(
     const long col = column(span, i);
     const bool col_inside = col < M;
     const float grad_y_imag = grad_y_items[i];
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    if (row_inside && col_inside && t2 >= 0 && t2 < N) scatter_add(grad_x_imag_ptr + row * N + t2,
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    if (row_inside && col_inside && t3 >= 0 && t3 < N) scatter_add(grad_x_imag_ptr + row * N + t3,
         grad_y_imag);
   }
 }
@@ -683,10 +723,15 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const long idx = long(idx_items[i]);
-    const long t2 = min(max(idx < 0 ? idx + N : idx, long(0)), t1);
-    const long tangent_x_offset = (tangent_x_row + t2 * tangent_x_n_stride) * 2;
-    const bool mask = t2 >= 0 && t2 < N && row_inside && col_inside;
+    const I idx = idx_items[i];
+    const long idx_2 = long(idx);
+    const bool has_top_bit = idx_2 < 0;
+    const bool is_natural = idx >= I(0);
+    const bool is_huge = has_top_bit && is_natural;
+    const long t2 = is_huge ? 9223372036854775807 : idx_2;
+    const long t3 = min(max(t2 < 0 ? t2 + N : t2, long(0)), t1);
+    const long tangent_x_offset = (tangent_x_row + t3 * tangent_x_n_stride) * 2;
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;

@@ -20,6 +20,7 @@ Dtypes:
     W: float16, bfloat16, float32, float64
 """
 
+import contextlib
 import copy
 import functools
 import hashlib
@@ -1409,19 +1410,25 @@ class _Dims:
         self.shapes: dict[str, Shape] = {}
         self.origin: dict[str, str] = {}
         self.orders: dict[str, Shape] = {}
+        self.loose: set[str] = set()
         self.is_permuted = self.is_crossed = False
 
     def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        if len(_labels(self.patterns[name], len(shape))) != len(shape):
+        """A dimension is `loose` while every tensor so far may be broadcast along it."""
+        left_out = self.left_out(name, len(shape))
+        rank = len(shape) + len(left_out)
+        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
             expected = ", ".join(self.declared[name])
             raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
         for dim, own in self.parts(name, shape).items():
             self.origin.setdefault(dim, name)
             known = self.axes.get(dim, own)
-            if dim in flexible:
-                own = tuple(b if a == 1 else a for a, b in zip(own, known, strict=True))
-            if dim == "...":
-                own, known = _stretched(own, known), _stretched(known, own)
+            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
+            if dim == "..." or dim in flexible:
+                own = _stretched(own, known)
+            if dim == "..." or dim in self.loose:
+                known = _stretched(known, own)
+            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
             if own != known:
                 other = self.origin[dim]
                 found = f"`{other}` has shape {list(self.own_shape(other))}"
@@ -1429,6 +1436,12 @@ class _Dims:
                 given = list(self.shapes.get(name, shape))
                 raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
             self.axes[dim], self.size[dim] = own, math.prod(own)
+
+    def left_out(self, name: str, rank: int) -> Pattern:
+        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
+        pattern = self.patterns[name]
+        named = pattern[1:] if pattern[:1] == ("...",) else pattern
+        return () if "..." in named else named[: max(len(named) - rank, 0)]
 
     def read_shapes(self, *arranged: str) -> None:
         for name, shape in self.shapes.items():
@@ -1454,16 +1467,24 @@ class _Dims:
         labels = _labels(self.patterns[name], rank)
         return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
 
-    def parts(self, name: str, values: Sequence[int]) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension."""
+    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
+        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
+        values = [*[absent] * len(self.left_out(name, len(values))), *values]
         found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
         for axis, dim in self.labelled(name, len(values)):
             found[dim] = (*found.get(dim, ()), values[axis])
         return found
 
+    def stretch(self, dim: str, shape: Shape) -> None:
+        """A loose dimension gives way to the shape that a formula has for it."""
+        if dim in self.loose:
+            self.axes[dim] = _stretched(self.axes[dim], shape)
+            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
+
     def define(self, dim: str, size: int) -> None:
         if size < 0:
             raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
+        self.stretch(dim, (size,))
         if self.size.setdefault(dim, size) != size:
             source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
             raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
@@ -1478,6 +1499,7 @@ class _Dims:
             if dim not in known:
                 self.define(dim, self.size[axis] // product if product else 0)
         product = math.prod(self.size[dim] for dim in factors)
+        self.stretch(axis, (product,))
         if self.size.get(axis, product) != product:
             found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
             raise ValueError(f"{found}, which does not split with {known}")
@@ -1508,8 +1530,7 @@ class _Dims:
         found: dict[str, dict[str, Any]] = {}
         for name, (like, shape, strides) in layouts.items():
             moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            missing = 0 if "..." in self.patterns[like] else len(self.patterns[like]) - len(shape)
-            parts = self.parts(like, [0] * missing + moving)
+            parts = self.parts(like, moving, absent=0)
             found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
         for dim in self.groups:
             owners = [own for own in found.values() if dim in own]
@@ -1693,6 +1714,9 @@ class _Call(_Dims):
 
     def launch(self, kernel, grid, *arguments, **options):
         """A replay goes straight to the variant that Triton compiles or finds here."""
+        if _IS_INTERPRETED:
+            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
+            return
         variant = kernel[grid](*arguments, **options)
         if isinstance(variant, triton.compiler.CompiledKernel):
             constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
@@ -1876,7 +1900,7 @@ class _Step(torch.autograd.Function):
 
     @staticmethod
     def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info.batch_size, axes[3:], call, mode, wanted, tensors)
+        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
 
     @staticmethod
     def setup_context(ctx, inputs, output):
@@ -1902,9 +1926,9 @@ class _Step(torch.autograd.Function):
         raise RuntimeError("For a second derivative, build this op with `--order 2`.")
 
 
-def _mapped(apply, size, axes, call, mode, wanted, tensors):
+def _mapped(apply, info, axes, call, mode, wanted, tensors):
     """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs = list(zip(tensors, axes, strict=True))
+    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
     names = _MODES[mode][0]
     moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
     # A result that lacks the dimension would be summed over the samples.
@@ -1917,6 +1941,10 @@ def _mapped(apply, size, axes, call, mode, wanted, tensors):
         apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
         for i in range(size or 1)
     ]
+    return _stacked(samples, size)
+
+
+def _stacked(samples, size):
     results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
     return tuple(results), tuple(None if r is None else 0 for r in results)
 
@@ -2034,6 +2062,60 @@ def _serve(mode, wanted, operands, params):
     return (None,) * len(targets)
 
 
+@functools.cache
+def _exact_builder():
+    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def as_torch(dtype):
+        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
+
+    class Builder(InterpreterBuilder):
+        def cast_impl(self, x, to):
+            source, to = x.dtype.scalar, to.scalar
+            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
+                return super().cast_impl(x, to)
+            value = torch.from_numpy(x.data.copy())
+            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
+            if to.name not in _NARROW_FLOATS:
+                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
+            # An odd last bit records that digits were lost, so that rounding again is still right.
+            single, wide = value.float(), value.double()
+            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
+            single = bits.view(torch.float32)
+            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
+            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+
+        def create_fp_to_fp(self, x, to, _rounding):
+            return self.cast_impl(x, to)
+
+        def binary_op(self, a, b, operation):
+            result = super().binary_op(a, b, operation)
+            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
+        def create_fma(self, a, b, c):
+            if c.dtype.scalar != tl.float32:
+                return super().create_fma(a, b, c)
+            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
+
+    return Builder
+
+
+_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
+
+
+def _interpret(kernel, grid, options, *arguments):
+    """Mends the interpreter for one launch, unless something else has."""
+    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+
+    with contextlib.ExitStack() as stack:
+        if type(interpreter_builder) is InterpreterBuilder:
+            interpreter_builder.__class__ = _exact_builder()
+            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
+            stack.enter_context(np.errstate(all="ignore"))
+        kernel[grid](*arguments, **options)
+
+
 def _run(call, mode, wanted, tensors):
     """Launches, through an operator if a tracer, a mode or a subclass has to see it."""
     if _is_plain(tensors):
@@ -2044,8 +2126,8 @@ def _run(call, mode, wanted, tensors):
     if 0 in axes:
         pairs = zip(tensors, axes, strict=True)
         tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        size = len(tensors[axes.index(0)])
-        pairs = zip(*_mapped(_Step.apply, size, axes, call, mode, wanted, tensors), strict=True)
+        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
+        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
         return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
     with torch._C._AutoDispatchBelowAutograd():
         params = call.arguments

@@ -18,6 +18,7 @@ Dtypes:
         float32, float64, complex64, complex128
 """
 
+import contextlib
 import copy
 import functools
 import hashlib
@@ -779,19 +780,25 @@ class _Dims:
         self.shapes: dict[str, Shape] = {}
         self.origin: dict[str, str] = {}
         self.orders: dict[str, Shape] = {}
+        self.loose: set[str] = set()
         self.is_permuted = self.is_crossed = False
 
     def read(self, name: str, shape: Shape, flexible: Sequence[str] = ()) -> None:
-        if len(_labels(self.patterns[name], len(shape))) != len(shape):
+        """A dimension is `loose` while every tensor so far may be broadcast along it."""
+        left_out = self.left_out(name, len(shape))
+        rank = len(shape) + len(left_out)
+        if len(_labels(self.patterns[name], rank)) != rank or not {*left_out} <= {*flexible}:
             expected = ", ".join(self.declared[name])
             raise ValueError(f"`{name}` must have shape [{expected}], not {list(shape)}")
         for dim, own in self.parts(name, shape).items():
             self.origin.setdefault(dim, name)
             known = self.axes.get(dim, own)
-            if dim in flexible:
-                own = tuple(b if a == 1 else a for a, b in zip(own, known, strict=True))
-            if dim == "...":
-                own, known = _stretched(own, known), _stretched(known, own)
+            stays_loose = dim in flexible and (dim in self.loose or dim not in self.axes)
+            if dim == "..." or dim in flexible:
+                own = _stretched(own, known)
+            if dim == "..." or dim in self.loose:
+                known = _stretched(known, own)
+            self.loose = self.loose | {dim} if stays_loose else self.loose - {dim}
             if own != known:
                 other = self.origin[dim]
                 found = f"`{other}` has shape {list(self.own_shape(other))}"
@@ -799,6 +806,12 @@ class _Dims:
                 given = list(self.shapes.get(name, shape))
                 raise ValueError(f"`{name}` has shape {given} and {found}, which disagree on {dim}")
             self.axes[dim], self.size[dim] = own, math.prod(own)
+
+    def left_out(self, name: str, rank: int) -> Pattern:
+        """The first dimensions, where a tensor has too few axes. They broadcast, as in NumPy."""
+        pattern = self.patterns[name]
+        named = pattern[1:] if pattern[:1] == ("...",) else pattern
+        return () if "..." in named else named[: max(len(named) - rank, 0)]
 
     def read_shapes(self, *arranged: str) -> None:
         for name, shape in self.shapes.items():
@@ -824,16 +837,24 @@ class _Dims:
         labels = _labels(self.patterns[name], rank)
         return [(axis, labels[axis]) for axis in self.orders.get(name, range(rank))]
 
-    def parts(self, name: str, values: Sequence[int]) -> dict[str, Shape]:
-        """A tensor's sizes or strides, by dimension."""
+    def parts(self, name: str, values: Sequence[int], absent: int = 1) -> dict[str, Shape]:
+        """A tensor's sizes or strides, by dimension. An axis that is left out has `absent`."""
+        values = [*[absent] * len(self.left_out(name, len(values))), *values]
         found: dict[str, Shape] = dict.fromkeys(self.declared[name], ())
         for axis, dim in self.labelled(name, len(values)):
             found[dim] = (*found.get(dim, ()), values[axis])
         return found
 
+    def stretch(self, dim: str, shape: Shape) -> None:
+        """A loose dimension gives way to the shape that a formula has for it."""
+        if dim in self.loose:
+            self.axes[dim] = _stretched(self.axes[dim], shape)
+            self.size[dim], self.loose = math.prod(self.axes[dim]), self.loose - {dim}
+
     def define(self, dim: str, size: int) -> None:
         if size < 0:
             raise ValueError(f"The size {dim} comes to {size}, with shapes {self.shapes}")
+        self.stretch(dim, (size,))
         if self.size.setdefault(dim, size) != size:
             source = f"`{self.origin[dim]}`" if dim in self.origin else "another axis"
             raise ValueError(f"{dim} must be {size}, but {source} makes it {self.size[dim]}")
@@ -848,6 +869,7 @@ class _Dims:
             if dim not in known:
                 self.define(dim, self.size[axis] // product if product else 0)
         product = math.prod(self.size[dim] for dim in factors)
+        self.stretch(axis, (product,))
         if self.size.get(axis, product) != product:
             found = f"`{self.origin[axis]}` has size {self.size[axis]} along {axis}"
             raise ValueError(f"{found}, which does not split with {known}")
@@ -878,8 +900,7 @@ class _Dims:
         found: dict[str, dict[str, Any]] = {}
         for name, (like, shape, strides) in layouts.items():
             moving = [0 if size == 1 else step for size, step in zip(shape, strides, strict=True)]
-            missing = 0 if "..." in self.patterns[like] else len(self.patterns[like]) - len(shape)
-            parts = self.parts(like, [0] * missing + moving)
+            parts = self.parts(like, moving, absent=0)
             found[name] = {dim: list(parts[dim]) for dim in self.declared[like]}
         for dim in self.groups:
             owners = [own for own in found.values() if dim in own]
@@ -920,7 +941,7 @@ def _view_layout(
     moving = [0 if size == 1 else stride for size, stride in zip(own, strides, strict=True)]
     found = {dim: [0] * len(dims.axes.get(dim, ())) for dim in dims.patterns[name]}
     offset = 0
-    for dim, steps in dims.parts(source, moving).items():
+    for dim, steps in dims.parts(source, moving, absent=0).items():
         sizes = dims.axes.get(dim, ())
         steps = (0,) * (len(sizes) - len(steps)) + steps
         start, step, along = moves.get(dim, ((0,) * len(sizes), (1,) * len(sizes), dim))
@@ -945,6 +966,42 @@ def _view_layout(
     rest = {dim: iter(spans) for dim, spans in found.items()}
     placed = {axis: next(rest[dim], 0) for axis, dim in dims.labelled(name, len(shape))}
     return shape, tuple(placed[axis] for axis in range(len(shape))), offset
+
+
+def _viewed(dims: _Dims, name: str, source: str, tensor: Any, moves: Mapping[str, Any]) -> Any:
+    """The same layout by PyTorch's own views, through which every transform follows a write."""
+    own, labels = dims.parts(source, range(tensor.ndim), absent=-1), []
+    tensor = tensor.permute([axis for axes in own.values() for axis in axes if axis >= 0])
+    # Each dimension in turn leaves the front, and what is picked from it goes to the back.
+    for dim, axes in own.items():
+        sizes, count = dims.axes.get(dim, ()), sum(axis >= 0 for axis in axes)
+        rest = tensor.shape[count:]
+        if tensor.shape[:count] != sizes:
+            tensor = tensor.expand(*sizes, *rest)
+        start, step, along = moves.get(dim, ((0,) * len(sizes), (1,) * len(sizes), dim))
+        lengths = dims.axes.get(along, (1,) * len(sizes))
+        runs: Any = ([at] for at in range(len(sizes)))
+        if not isinstance(start, tuple):
+            tensor = tensor.reshape(math.prod(sizes), *rest)
+            start, step, runs = (start,), (step,), [range(len(lengths))]
+        for first, stride, run in zip(start, step, runs, strict=True):
+            shape = [lengths[at] for at in run]
+            if stride > 0 and shape:
+                tensor = tensor.narrow(0, first, stride * (math.prod(shape) - 1) + 1)[::stride]
+                tensor = tensor.movedim(0, -1).unflatten(-1, shape)
+                labels += [(along, at) for at in run]
+            else:
+                tensor = tensor[first]
+    axes_of = dims.parts(name, range(len(dims.shape(name))))
+    places = [axes_of[dim][at] for dim, at in labels]
+    for axis in range(len(dims.shape(name))):
+        if axis not in places:
+            tensor, places = tensor.unsqueeze(-1), [*places, axis]
+        while len(twice := [at for at, place in enumerate(places) if place == axis]) > 1:
+            tensor = tensor.diagonal(0, *twice[:2])
+            places = [*(place for at, place in enumerate(places) if at not in twice[:2]), axis]
+    tensor = tensor.permute([places.index(axis) for axis in range(len(places))])
+    return tensor if tensor.shape == dims.shape(name) else tensor.expand(dims.shape(name))
 
 
 def _may_overlap(tensor: Any) -> bool:
@@ -1115,6 +1172,9 @@ class _Call(_Dims):
 
     def launch(self, kernel, grid, *arguments, **options):
         """A replay goes straight to the variant that Triton compiles or finds here."""
+        if _IS_INTERPRETED:
+            self.do(functools.partial(_interpret, kernel, grid, options), *arguments)
+            return
         variant = kernel[grid](*arguments, **options)
         if isinstance(variant, triton.compiler.CompiledKernel):
             constants = [options[name] for name in kernel.arg_names[len(arguments) :]]
@@ -1298,7 +1358,7 @@ class _Step(torch.autograd.Function):
 
     @staticmethod
     def vmap(info, axes, call, mode, wanted, *tensors):
-        return _mapped(_Step.apply, info.batch_size, axes[3:], call, mode, wanted, tensors)
+        return _mapped(_Step.apply, info, axes[3:], call, mode, wanted, tensors)
 
     @staticmethod
     def setup_context(ctx, inputs, output):
@@ -1324,9 +1384,9 @@ class _Step(torch.autograd.Function):
         raise RuntimeError("For a second derivative, build this op with `--order 2`.")
 
 
-def _mapped(apply, size, axes, call, mode, wanted, tensors):
+def _mapped(apply, info, axes, call, mode, wanted, tensors):
     """The rule for vmap: each wanted result, and the axis along which it holds the samples."""
-    pairs = list(zip(tensors, axes, strict=True))
+    pairs, size = list(zip(tensors, axes, strict=True)), info.batch_size
     names = _MODES[mode][0]
     moving = [name for name, at in zip(names, axes, strict=False) if at is not None]
     # A result that lacks the dimension would be summed over the samples.
@@ -1339,6 +1399,10 @@ def _mapped(apply, size, axes, call, mode, wanted, tensors):
         apply(call, mode, wanted, *(t if at is None else t.select(at, i) for t, at in pairs))
         for i in range(size or 1)
     ]
+    return _stacked(samples, size)
+
+
+def _stacked(samples, size):
     results = [None if r[0] is None else torch.stack(r)[:size] for r in zip(*samples, strict=True)]
     return tuple(results), tuple(None if r is None else 0 for r in results)
 
@@ -1406,17 +1470,21 @@ def _sharded(mode, wanted, operands, params):
     return tuple(None if shard is None else joined(name, shard) for name, shard in results)
 
 
-def _as_views(call, inputs):
+def _as_views(call, inputs, is_plain):
     """Every output as a view of an input, which autograd follows by itself; or nothing."""
     views = []
     for name, source, moves in call.views:
         tensor = inputs[_INPUTS.index(source)]
         layout = _view_layout(call, name, source, tensor.stride(), moves)
-        # Where an input's elements share memory, PyTorch would spread the gradient among them.
-        if layout is None or (tensor.requires_grad and _may_overlap(tensor)):
+        if layout is None:
             return None
-        shape, strides, offset = layout
-        views.append(tensor.as_strided(shape, strides, tensor.storage_offset() + offset))
+        tensor = tensor.detach() if source in call.overload.constant else tensor
+        # `as_strided` would spread a gradient among the elements that share memory.
+        if is_plain and not (tensor.requires_grad and _may_overlap(tensor)):
+            shape, strides, offset = layout
+            views.append(tensor.as_strided(shape, strides, tensor.storage_offset() + offset))
+        else:
+            views.append(_viewed(call, name, source, tensor, moves))
     return tuple(views)
 
 
@@ -1425,7 +1493,7 @@ def _apply(inputs, *params):
         results = _request("forward", _OUTPUTS, inputs, params)
     else:
         call, inputs = _checked(inputs, params)
-        if views := _as_views(call, inputs):
+        if views := _as_views(call, inputs, True):
             return views
         if _needs_gradient(inputs):
             results = _apply_plainly(call, True, *inputs)
@@ -1463,6 +1531,8 @@ def _serve(mode, wanted, operands, params):
     call, inputs = _checked(operands[:count], params, is_plain)
     seeds = call.seeds("grad_" if mode == "vjp" else "tangent_", names[count:], operands[count:])
     if mode == "forward":
+        if views := _as_views(call, inputs, False):
+            return views
         if _needs_gradient(inputs) and not _is_transformed():
             return _Op.apply(call, is_plain and not _has_duals(), *inputs)
         return _Step.apply(call, mode, targets, *inputs)
@@ -1470,6 +1540,60 @@ def _serve(mode, wanted, operands, params):
     if getattr(call.overload, mode) and any(seed is not None for seed in seeds):
         return _derivative(call, mode, [n in wanted for n in targets], *inputs, *seeds, fill=False)
     return (None,) * len(targets)
+
+
+@functools.cache
+def _exact_builder():
+    """Triton's interpreter truncates bfloat16, misreads 8-bit floats and mistypes comparisons."""
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def as_torch(dtype):
+        return getattr(torch, _NARROW_FLOATS.get(dtype.name, dtype.name.replace("fp", "float")))
+
+    class Builder(InterpreterBuilder):
+        def cast_impl(self, x, to):
+            source, to = x.dtype.scalar, to.scalar
+            if source.name not in _NARROW_FLOATS and to.name not in _NARROW_FLOATS:
+                return super().cast_impl(x, to)
+            value = torch.from_numpy(x.data.copy())
+            value = value.view(as_torch(source)).float() if source.name in _NARROW_FLOATS else value
+            if to.name not in _NARROW_FLOATS:
+                return super().cast_impl(TensorHandle(value.numpy(), tl.float32), to)
+            # An odd last bit records that digits were lost, so that rounding again is still right.
+            single, wide = value.float(), value.double()
+            bits = single.view(torch.int32) - (single.abs() > wide.abs()).int() | (single != wide)
+            single = bits.view(torch.float32)
+            value = (single.clamp(-448, 448) if to.is_fp8e4nv() else single).to(as_torch(to))
+            return TensorHandle(value.view(torch.uint8 if to.is_fp8() else torch.uint16).numpy(), to)
+
+        def create_fp_to_fp(self, x, to, _rounding):
+            return self.cast_impl(x, to)
+
+        def binary_op(self, a, b, operation):
+            result = super().binary_op(a, b, operation)
+            return TensorHandle(result.data, tl.int1) if result.data.dtype == bool else result
+
+        def create_fma(self, a, b, c):
+            if c.dtype.scalar != tl.float32:
+                return super().create_fma(a, b, c)
+            return TensorHandle((a.data.astype(float) * b.data + c.data).astype("f"), tl.float32)
+
+    return Builder
+
+
+_NARROW_FLOATS = {"bf16": "bfloat16", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}
+
+
+def _interpret(kernel, grid, options, *arguments):
+    """Mends the interpreter for one launch, unless something else has."""
+    from triton.runtime.interpreter import InterpreterBuilder, interpreter_builder, np
+
+    with contextlib.ExitStack() as stack:
+        if type(interpreter_builder) is InterpreterBuilder:
+            interpreter_builder.__class__ = _exact_builder()
+            stack.callback(setattr, interpreter_builder, "__class__", InterpreterBuilder)
+            stack.enter_context(np.errstate(all="ignore"))
+        kernel[grid](*arguments, **options)
 
 
 def _run(call, mode, wanted, tensors):
@@ -1482,8 +1606,8 @@ def _run(call, mode, wanted, tensors):
     if 0 in axes:
         pairs = zip(tensors, axes, strict=True)
         tensors = [t if at is None else torch._remove_batch_dim(t, 1, 0, 0) for t, at in pairs]
-        size = len(tensors[axes.index(0)])
-        pairs = zip(*_mapped(_Step.apply, size, axes, call, mode, wanted, tensors), strict=True)
+        info = SimpleNamespace(batch_size=len(tensors[axes.index(0)]), randomness="same")
+        pairs = zip(*_mapped(_Step.apply, info, axes, call, mode, wanted, tensors), strict=True)
         return tuple(t if t is None else torch._add_batch_dim(t, at, 1) for t, at in pairs)
     with torch._C._AutoDispatchBelowAutograd():
         params = call.arguments
