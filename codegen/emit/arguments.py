@@ -5,8 +5,8 @@ from __future__ import annotations
 from nuvecgen.codegen.emit.identifiers import Identifiers
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import Node, dim_name, walk
-from nuvecgen.codegen.schedule.kernel import Kernel
+from nuvecgen.codegen.graph.node import Node, dim_name
+from nuvecgen.codegen.kernel.function import Kernel
 
 _CONDITION_WORDS = {
     "equal": "is",
@@ -21,30 +21,18 @@ _CONDITION_WORDS = {
 class Arguments:
     def __init__(self, kernel: Kernel, identifiers: Identifiers) -> None:
         self.identifiers = identifiers
-        plan, stage, strips = kernel.plan, kernel.stage, kernel.stage.strips
         self.inputs, self.outputs = kernel.inputs, kernel.outputs
-        self.strided = [b for b in (*self.inputs, *self.outputs) if b in plan.strided]
+        self.strided = [b for b in (*self.inputs, *self.outputs) if b in kernel.plan.strided]
 
-        cols = plan.count(stage.frame.cols)
+        cols = kernel.extents["cols"]
         is_named = cols.op == "size" and cols.name[0].isupper()
         self.cols = identifiers.get(cols, cols.name) if is_named else "cols"
-        self.extents = {"rows": plan.count((strips or stage).frame.rows), self.cols: cols}
-        """The sizes that the kernel's frame needs, by their names in the kernel."""
-        if strips:
-            self.extents["strips"] = build.size(strips.dim)
-            self.extents |= {"kept_rows": plan.count(strips.kept)} if strips.kept else {}
-        self.extents |= {"pieces": build.size(stage.pieces.dim)} if stage.pieces else {}
+        self.extents = {self.cols if n == "cols" else n: own for n, own in kernel.extents.items()}
+        """The sizes that the kernel's grid needs, by their names in the kernel."""
         self.bound = {node: name for name, node in self.extents.items() if node.op != "const"}
 
-        self.settled = _settled(kernel)
-        """Conditions that hold whenever the kernel is launched."""
-        roots = [root for root, _ in kernel.roots]
-        roots += [
-            t for _, when in kernel.roots for t in build.terms("and", when) if t not in self.settled
-        ]
-        nodes = walk(roots, lambda n: () if n.op == "flag" or n in self.bound else n.args)
-        leaves = [node for node in nodes if node not in self.bound]
-        self.groups = list(dict.fromkeys(node.value[1] for node in nodes if node.op == "offset"))
+        leaves = [node for node in kernel.nodes if node not in self.bound]
+        self.groups = list(dict.fromkeys(node.value[1] for node in leaves if node.op == "offset"))
         self.sizes = [node for node in leaves if node.op == "size"]
         self.ints = [node for node in leaves if node.op == "param" and node.type != REAL]
         self.floats = [node for node in leaves if node.op == "param" and node.type == REAL]
@@ -60,15 +48,6 @@ class Arguments:
 
     def axes(self, group: str) -> str:
         return self.identifiers.get(("axes", group), f"{dim_name(group).lower()}_axes")
-
-
-def _settled(kernel: Kernel) -> tuple[Node, ...]:
-    """A kernel runs only when its condition holds, and something that it writes is wanted."""
-    known = build.terms("and", kernel.stage.when)
-    buffers = [buffer for buffer in kernel.outputs if not buffer.is_optional]
-    present = [b for b in buffers if {*build.terms("and", b.when)} <= {*known}]
-    present += kernel.outputs if len(kernel.outputs) == 1 else []
-    return (*known, *(build.given(buffer.name) for buffer in present))
 
 
 def flag_hint(flag: Node) -> str:

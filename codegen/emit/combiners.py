@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from nuvecgen.codegen.emit.body import Body
 from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.emit.identifiers import ascii_name
+from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.graph.combiner import Combiner, operands
 from nuvecgen.codegen.graph.node import Node
-from nuvecgen.codegen.schedule.kernel import Accumulator, Kernel, Sweep
+from nuvecgen.codegen.kernel.binding import bind
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Call
 
 
 @dataclass(frozen=True)
@@ -29,12 +31,13 @@ def function_name(combiner: Combiner) -> str:
 def spell(
     combiner: Combiner,
     kernel: Kernel,
-    printer: Callable[[Kernel], Body],
+    printer: Callable[[Kernel], Printer],
     name: Callable[[Node], str],
 ) -> Spelled:
     earlier, later = operands(combiner.types)
-    updates = tuple(map(Accumulator, earlier, combiner.identities, combiner.bodies))
-    body = printer(replace(kernel, sweeps=(Sweep(updates),), row_stores=(), names={}))
-    body.scope |= {leaf: Code(name(leaf)) for leaf in (*earlier, *later)}
-    results = list(map(body.code, combiner.bodies))
-    return Spelled(list(map(name, (*earlier, *later))), body.lines(), results)
+    function = bind(replace(kernel, body=(Call("return", combiner.bodies),), names={}))
+    own = printer(function)
+    own.scope |= {leaf: Code(name(leaf)) for leaf in (*earlier, *later)}
+    own.block(function.body[:-1])
+    results = list(map(own.code, combiner.bodies))
+    return Spelled(list(map(name, (*earlier, *later))), own.lines(), results)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -107,12 +107,3 @@ def join_python(snippets: Iterable[Snippet]) -> str:
         text += ("\n" * gap if text else "") + snippet.text
         was_constant = is_constant
     return text
-
-
-def declaring(lines: Sequence[str], declarations: Mapping[str, str]) -> list[str]:
-    """`lines`, after the declarations that they need. One may use those before it."""
-    found = list(lines)
-    for name, declaration in reversed([*declarations.items()]):
-        if name in words("\n".join(found)):
-            found.insert(0, declaration)
-    return found

@@ -23,10 +23,7 @@ from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.backend import row_major
 from nuvecgen.codegen.host.expressions import evaluate
 from nuvecgen.codegen.host.views import _view_layout
-from nuvecgen.codegen.review.example import Example
-from nuvecgen.codegen.run.call import Call
-from nuvecgen.codegen.run.evaluator import numpy_dtype
-from nuvecgen.codegen.schedule.kernel import (
+from nuvecgen.codegen.kernel.axes import (
     COL,
     DEPTH,
     DEPTH_T,
@@ -40,9 +37,13 @@ from nuvecgen.codegen.schedule.kernel import (
     ROW,
     STRIP,
     TILE,
-    Kernel,
 )
-from nuvecgen.codegen.schedule.lower import lower
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.lower import lower
+from nuvecgen.codegen.kernel.tree import Loop, Store, descend, operands_of
+from nuvecgen.codegen.review.example import Example
+from nuvecgen.codegen.run.call import Call
+from nuvecgen.codegen.run.evaluator import numpy_dtype
 from nuvecgen.codegen.schedule.plan import INNER, OUTER, Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
 from nuvecgen.codegen.spec.library import PRIMITIVES
@@ -127,7 +128,9 @@ class PlanRun:
             for name, amount in self._distinct(stage, spans).items():
                 read[name] += amount
 
-        stores = [store for store in kernel.stores if self.holds(store.when)]
+        stores = [
+            s for s, when in descend(kernel.body) if isinstance(s, Store) and self.holds(when)
+        ]
         written = self._distinct(stage, [(s.buffer.name, s.offset.dims) for s in stores])
         for store in stores:
             if store.is_atomic:
@@ -155,10 +158,8 @@ class PlanRun:
             return [everything]
         looped = {DEPTH, DEPTH_T, LAP} if kernel.stage.contraction else {COL}
         passes = []
-        for sweep in kernel.sweeps:
-            roots = [(total.update, total.when) for total in sweep.accumulators]
-            roots += [(node, store.when) for store in sweep.stores for node in store.nodes]
-            roots += [(node, own.when) for own in sweep.collectives for node in own.operands]
+        for loop in (statement for statement in kernel.body if isinstance(statement, Loop)):
+            roots = [(node, when) for own, when in descend(loop.body) for node in operands_of(own)]
             passes.append([load for load in self._loads(roots) if load.dims & looped])
         return [*passes, [load for load in everything if not load.dims & looped]]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import BOOL, REAL
+from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Names, Node, rewrite, walk
-from nuvecgen.codegen.schedule.one_pass import Follower, as_follower
+from nuvecgen.codegen.schedule.followers import Follower, as_follower, shift_of
 from nuvecgen.codegen.schedule.plan import Pieces, Stage, Write
 
 # One program reads a shorter row in about the time that a second launch takes.
@@ -89,8 +89,7 @@ def _recentered(
 ) -> Node:
     """A piece sums against its own maximum or mean, and is corrected once the row's is known."""
     if follower.weight:
-        is_infinite = build.apply("isinf", follower.leader, type=BOOL)
-        own = build.where(is_infinite, build.ZERO, follower.leader)
+        own = shift_of(follower.leader)
         term = build.multiply(
             follower.weight, build.apply("exp", build.subtract(follower.element, own))
         )

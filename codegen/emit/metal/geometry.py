@@ -7,11 +7,11 @@ threadgroup. Each thread holds `items` columns at a time.
 from __future__ import annotations
 
 from nuvecgen.codegen.emit.metal.kernels import launch_value
-from nuvecgen.codegen.emit.metal.products import LANES, ROWS
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.function import Derived
 from nuvecgen.codegen.graph.node import Node, make
+from nuvecgen.codegen.kernel.thread_products import LANES, ROWS
 from nuvecgen.codegen.schedule.plan import (
     RESIDENT_COLUMNS,
     TILE_COLUMNS,

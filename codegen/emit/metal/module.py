@@ -19,7 +19,7 @@ from nuvecgen.codegen.graph.node import BATCH
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.graph.program import Buffer
 from nuvecgen.codegen.host.interpreter import MANIFEST_VERSION
-from nuvecgen.codegen.schedule.lower import lower
+from nuvecgen.codegen.kernel.lower import for_threads
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans
 
 _LANGUAGE_VERSION = "3.1"
@@ -116,7 +116,7 @@ def _kernels(
 ) -> list[KernelText]:
     names = kernel_names(compiled.suffix(plans).removeprefix("_"), plan)
     variables = list(compiled.signature.dtypes)
-    lowered = (lower(plan, stage, primitives, on_tiles=False) for stage in plan.stages)
+    lowered = (for_threads(plan, stage, primitives) for stage in plan.stages)
     return [
         print_kernel(name, kernel, variables, primitives, helpers)
         for name, kernel in zip(names, lowered, strict=True)

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from nuvecgen.codegen.emit import code as syntax
-from nuvecgen.codegen.emit import combiners
 from nuvecgen.codegen.emit.arguments import Arguments
-from nuvecgen.codegen.emit.body import Body, Effect
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.combiners import Spelled
-from nuvecgen.codegen.emit.identifiers import Identifiers
-from nuvecgen.codegen.emit.metal.words import MACROS, RESERVED
+from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.graph import build, lists
-from nuvecgen.codegen.graph.combiner import Combiner
-from nuvecgen.codegen.graph.dtypes import INDEX, REAL, variable_in
+from nuvecgen.codegen.graph.dtypes import BOOL, INDEX, REAL, variable_in
 from nuvecgen.codegen.graph.node import Node, dim_name
 from nuvecgen.codegen.graph.primitive import Primitives, primitive_at
-from nuvecgen.codegen.schedule.kernel import COL, Kernel, Store, inside
+from nuvecgen.codegen.kernel.axes import COL
+from nuvecgen.codegen.kernel.function import Kernel
 
 TYPES = {
     "bool": "bool",
@@ -63,37 +59,24 @@ class Struct:
     join: Spelled
 
 
-class MetalBody(Body):
-    """One thread's code. Evenly spaced columns move through arrays, four to a vector access."""
-
-    margin, indent = len("  const float  = ;"), 2
-    end = ";"
+class MetalSyntax(Printer):
+    margin, indent = len("  const float  = ;"), "  "
 
     def __init__(self, kernel: Kernel, arguments: Arguments, primitives: Primitives) -> None:
         super().__init__(kernel, arguments, primitives)
         self.reductions: dict[str, Reduction] = {}
         self.structs: dict[str, Struct] = {}
+        self.tuples: dict[str, str] = {}
+        """The struct of each type of tuple."""
         self.scope |= {node: Code(name) for node, name in arguments.bound.items()}
 
     def type(self, name: str) -> str:
         if name == REAL.name:
             return "float"
+        if name in self.tuples:
+            return self.tuples[name]
         name = variable_in(name)
         return TYPES.get(name) or self.identifiers.get(("dtype", name), name)
-
-    def operands(self, node: Node) -> tuple[Node, ...]:
-        return self.run(node) or super().operands(node)
-
-    def run(self, node: Node) -> tuple[Node, Node, Node] | None:
-        """A load inside a fold has no array to fill ahead of it."""
-        is_whole = node.op == "load" and node.dims.isdisjoint(self.kernel.plan.lists)
-        return _as_run(*node.args) if is_whole else None
-
-    def parts(self, effect: Effect) -> tuple[Node, ...]:
-        if isinstance(effect, Store) and not effect.combine:
-            run = _as_run(effect.offset, effect.mask)
-            return (effect.value, *run) if run else effect.nodes
-        return super().parts(effect)
 
     def stretched(self, name: str) -> str:
         return self.identifiers.get(("stretched", name), f"{name}_is_stretched")
@@ -104,18 +87,32 @@ class MetalBody(Body):
         label = dim_name(dim).lower()
         return self.identifiers.get(("stride", buffer, axis), f"{buffer}_{label}_stride{plural}")
 
-    def items(self, key: object, hint: str) -> str:
-        return self.identifiers.get(("items", key), f"{hint}_items")
-
     def spell(self, node: Node, operands: list[Code]) -> Code:
         type = self.type(node.type.name)
         match node.op:
             case "const":
                 return _literal(node, type)
             case "index":
-                return Code(node.name)
+                return Code(self.use(node.name))
+            case "builtin" if node.type == BOOL:
+                return Code(self.filled("$team.lane == 0"), Binding.COMPARISON)
+            case "builtin":
+                return Code(self.use(node.name))
+            case "item" | "element":
+                return Code(f"{operands[0].text}[i]")
+            case "line":
+                return Code(", ".join(operand.text for operand in operands))
+            case "run":
+                place = f"{self.arguments.pointer(node.name)}, {operands[0].text}"
+                return Code(f"{place}, {self.use('span')}, {operands[1].text}")
+            case "tuple":
+                return Code(f"{type}{{{', '.join(operand.text for operand in operands)}}}")
+            case "field":
+                return Code(f"{operands[0].text}.v{node.value}")
+            case "join":
+                return Code(f"{self.reduction(node)}::join({operands[0].text}, {operands[1].text})")
             case "inside":
-                return Code(f"{node.name}_inside")
+                return Code(self.use(f"{node.name}_inside"))
             case "stride":
                 return Code(self.stride(node.name, node.value))
             case "sole_stride":
@@ -161,15 +158,21 @@ class MetalBody(Body):
                 return Code(f"float({value})" if node.type == REAL else value)
             case "round":
                 return Code(f"float({self.type(node.name)}({operands[0].text}))")
+            case "reduce" if self.kernel.stage.contraction:
+                team = self.filled("$team.lanes")
+                return Code(f"butterfly<{self.reduction(node)}>({operands[0].text}, {team})")
             case "reduce":
-                return Code(
-                    f"team_reduce<{self.reduction(node)}>({operands[0].text}, team, shared)"
-                )
+                team = self.filled("$team, shared")
+                return Code(f"team_reduce<{self.reduction(node)}>({operands[0].text}, {team})")
         return self._primitive(node, type, operands)
 
     def declare(self, name: str, node: Node, code: Code) -> Code:
         type = self.type(node.type.name)
-        need = self.need.get(node, ())
+        need = self.kernel.need.get(node, ())
+        if node.op == "run":
+            self.add(f"{type} {name}[ITEMS];")
+            self.add(f"load_items({name}, {code.text});", when=need)
+            return Code(name)
         # Arithmetic that a thread does once per row need not ask whether its result is wanted.
         if node.op not in ("load", "reduce", "convert") and COL not in node.dims:
             outputs = [build.given(buffer.name) for buffer in self.arguments.outputs]
@@ -179,44 +182,7 @@ class MetalBody(Body):
         self.add(f"const {type} {name} = {code.text};")
         return Code(name)
 
-    def conditional(self, condition: str, lines: list[str]) -> list[str]:
-        if len(lines) == 1 and not lines[0].startswith("if") and len(condition + lines[0]) < 86:
-            return [f"if ({condition}) {lines[0]}"]
-        return [f"if ({condition}) {{", *(f"  {line}" for line in lines), "}"]
-
-    def loop(self, totals: Mapping[Node, Code], counter: str, lines: list[str]) -> None:
-        for fold, total in totals.items():
-            type, start = self.type(fold.type.name), lists.FOLDS[fold.name][1]
-            self.add(f"{type} {total.text} = {_literal(build.const(start, fold.type), type).text};")
-        count = self.scope[fold.args[1]].text
-        self.add(
-            f"for (long {counter} = 0; {counter} < {count}; ++{counter}) {{",
-            *(f"  {line}" for line in lines),
-            "}",
-            when=self.need.get(fold, ()),
-        )
-
-    def accumulate(self, name: str, node: Node) -> Code:
-        raise AssertionError("Only a kernel of products has such loops.")
-
-    def struct(self, combiner: Combiner) -> str:
-        """The type that holds one of each of a scan's values."""
-        name = combiners.function_name(combiner).title().replace("_", "")
-        own = dict.fromkeys(type.name for type in combiner.types)
-        variables = [self.type(name) for name in own if name not in (*TYPES, REAL.name)]
-
-        def printer(kernel: Kernel) -> MetalBody:
-            identifiers = Identifiers([*RESERVED, "a", "b"], MACROS)
-            return MetalBody(kernel, Arguments(kernel, identifiers), self.primitives)
-
-        join = combiners.spell(combiner, self.kernel, printer, lambda n: f"{n.name}.v{n.value}")
-        types = [self.type(type.name) for type in combiner.types]
-        self.structs[name] = Struct(name, variables, types, join)
-        return f"{name}<{', '.join(variables)}>" if variables else name
-
     def _load(self, node: Node, type: str, operands: list[Code]) -> Code:
-        if self.run(node):
-            return Code(f"{self.items(node, node.name)}[i]")
         offset, mask = operands
         value = Code(f"{type}({self.arguments.pointer(node.name)}[{offset.text}])")
         zero = _literal(build.const(0, node.type), type)
@@ -253,30 +219,6 @@ class MetalBody(Body):
 def choice(condition: Code, chosen: Code, other: Code) -> Code:
     parts = (code.at(Binding.LOGIC) for code in (condition, chosen, other))
     return Code("{} ? {} : {}".format(*parts), Binding.CHOICE)
-
-
-def _as_run(offset: Node, mask: Node) -> tuple[Node, Node, Node] | None:
-    """The start, the step and the row's mask, if an access steps evenly along the columns."""
-    checks = [term for term in build.terms("and", mask) if term is not inside(COL)]
-    if COL not in offset.dims or any(COL in check.dims for check in checks):
-        return None
-    line = _as_line(offset)
-    return line and (*line, build.all_of(checks))
-
-
-def _as_line(offset: Node) -> tuple[Node, Node] | None:
-    """An offset as `start + step * col`."""
-    if offset is build.index(COL):
-        return build.integer(0), build.integer(1)
-    if offset.op not in ("add", "multiply") or all(COL in arg.dims for arg in offset.args):
-        return None
-    moving, fixed = offset.args if COL in offset.args[0].dims else offset.args[::-1]
-    line = _as_line(moving)
-    if line and offset.op == "add":
-        return build.add(line[0], fixed), line[1]
-    if line and not fixed.dims:
-        return build.multiply(line[0], fixed), build.multiply(line[1], fixed)
-    return None
 
 
 def _is_plain(node: Node) -> bool:

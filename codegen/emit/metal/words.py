@@ -18,9 +18,9 @@ vec vertex visible write_only coherent copysign mem_flags threadgroup_barrier
 """
 _OURS = """
 ITEMS Floats Ints Max Min Prod Sum IntegerMax IntegerMin IntegerProd IntegerSum block col col_inside
-cols floats group i ints kept kept_rows lanes piece pieces row row_inside rows shared span start
+cols floats group i ints kept kept_rows lanes piece pieces row row_inside rows shared span done
 strip strip_inside strips team tile tiles thread_index across cell corner depth depth_t down feature
-feature_t first_col first_feature first_row lap last_row matrix term
+feature_t first_col first_feature first_row first_depth lap last_row matrix
 """
 RESERVED = (_CPP + _METAL + _OURS).split()
 

@@ -9,8 +9,7 @@ from itertools import groupby
 
 from nuvecgen.codegen.emit.code import Binding, Code, binary, python_choice
 from nuvecgen.codegen.emit.host_python import literal, tuple_of
-from nuvecgen.codegen.emit.snippets import words
-from nuvecgen.codegen.emit.triton import products
+from nuvecgen.codegen.emit.triton import footprint, products
 from nuvecgen.codegen.emit.triton.host_function import HostFunction
 from nuvecgen.codegen.emit.triton.kernels import KernelText
 from nuvecgen.codegen.graph import build
@@ -21,6 +20,8 @@ from nuvecgen.codegen.graph.function import (
 from nuvecgen.codegen.graph.node import PART, Node
 from nuvecgen.codegen.graph.program import Buffer, Operands, operands
 from nuvecgen.codegen.schedule.plan import Doubling, Plan, Plans, Stage, Strips
+
+_BY_PRECISION = "items=16 if precise else 32"
 
 
 def _operands(signature: Signature, plans: Plans, mode: str) -> Operands:
@@ -107,7 +108,11 @@ def _allocate_results(function: HostFunction, plan: Plan, nothing: str) -> None:
 
 
 def _allocate_scratch(function: HostFunction, plan: Plan, kernels: Sequence[KernelText]) -> None:
-    light = [stage for stage, kernel in zip(plan.stages, kernels, strict=True) if kernel.is_light]
+    light = [
+        stage
+        for stage, kernel in zip(plan.stages, kernels, strict=True)
+        if footprint.is_light(kernel.kernel)
+    ]
     for step in plan.sizes:
         if not isinstance(step, Strips):
             function.assign(step.target, function.code(step.value).text)
@@ -182,7 +187,7 @@ def _launch(function: HostFunction, stage: Stage, kernel: KernelText, may_fuse: 
         *(f"{name}={function.code(flag).text}" for name, flag in kernel.flags.items()),
         *(f"{name}=call.tl_dtype[{literal(dtype)}]" for name, dtype in kernel.dtypes.items()),
         *(["PRECISE=precise"] if kernel.asks_precision else []),
-        *(["RAGGED=ragged"] if kernel.bulk else []),
+        *(["RAGGED=ragged"] if footprint.bulk(kernel.kernel) else []),
         *(["OPERAND=operand"] if stage.contraction else []),
         *(
             [f"PRECISION={function.code(kernel.kernel.plan.precision).text}"]
@@ -193,12 +198,14 @@ def _launch(function: HostFunction, stage: Stage, kernel: KernelText, may_fuse: 
         "**tiling",
     ]
     lines, shape = [], f"{extents['rows'].text}, {extents[arguments.cols].text}"
-    if kernel.bulk:
-        tensors = ", ".join(function.variable(buffer.name) for buffer in kernel.bulk)
+    if footprint.bulk(kernel.kernel):
+        tensors = ", ".join(
+            function.variable(buffer.name) for buffer in footprint.bulk(kernel.kernel)
+        )
         lines.append(f"ragged = call.is_ragged({shape}, {tensors})")
     lines += [f"operand = {products.operand_dtype(kernel.kernel)}"] if stage.contraction else []
     tiling = _tiling(function, stage, kernel, extents)
-    if kernel.asks_precision or "precise" in words(tiling):
+    if kernel.asks_precision or _BY_PRECISION in tiling:
         lines.append(f"precise = {_is_precise(kernel)}")
     lines.append(f"grid, tiling = {tiling}")
     launch = f"call.launch({kernel.name}, grid, {', '.join(values)})"
@@ -232,17 +239,25 @@ def _tiling(
     if stage.strips:
         counts = (extents[name] for name in ("strips", "kept_rows") if name in extents)
         options.append(" * ".join(count.at(Binding.PRODUCT) for count in counts))
-    options += [f"accumulators={kernel.accumulators}"] if stage.family == "loop" else []
-    if kernel.is_light:
-        options.append("items=16 if precise else 32")
-    elif stage.family == "pointwise" and any(PART in buffer.dims for buffer in kernel.tiles):
+    options += (
+        [f"accumulators={footprint.accumulators(kernel.kernel)}"] if stage.family == "loop" else []
+    )
+    if footprint.is_light(kernel.kernel):
+        options.append(_BY_PRECISION)
+    elif stage.family == "pointwise" and any(
+        PART in buffer.dims for buffer in footprint.tiles(kernel.kernel)
+    ):
         options.append("items=4")
-    options += ["ragged=ragged"] if kernel.bulk and stage.family == "pointwise" else []
+    options += (
+        ["ragged=ragged"] if footprint.bulk(kernel.kernel) and stage.family == "pointwise" else []
+    )
     return f"_{stage.family}_tiling({', '.join([*options, *tall])})"
 
 
 def _is_precise(kernel: KernelText) -> str:
-    dtypes = dict.fromkeys(literal(buffer.dtype) for buffer in kernel.tiles if buffer.like)
+    dtypes = dict.fromkeys(
+        literal(buffer.dtype) for buffer in footprint.tiles(kernel.kernel) if buffer.like
+    )
     return f"call.is_precise({', '.join(dtypes)})" if dtypes else "True"
 
 

@@ -12,12 +12,12 @@ from nuvecgen.codegen.emit.triton import imports, runtime
 from nuvecgen.codegen.emit.triton.kernels import KernelText, print_kernel
 from nuvecgen.codegen.emit.triton.launchers import print_launcher
 from nuvecgen.codegen.emit.triton.prepare import print_prepare
-from nuvecgen.codegen.emit.triton.syntax import Floats
+from nuvecgen.codegen.emit.triton.syntax import COMPUTE, Floats
 from nuvecgen.codegen.emit.wrapping import wrap_python
 from nuvecgen.codegen.graph.dtypes import EIGHT_BIT_FLOATS, variable_in
 from nuvecgen.codegen.graph.function import Signature, Tensor
 from nuvecgen.codegen.graph.primitive import Primitives
-from nuvecgen.codegen.schedule.lower import lower
+from nuvecgen.codegen.kernel.lower import for_tiles
 from nuvecgen.codegen.schedule.plan import Plan, Plans
 
 
@@ -92,11 +92,11 @@ def _kernels(
     signature = compiled.signature
     named = (*signature.dtypes, *(t.dtype for t in (*signature.inputs, *signature.outputs)))
     dtypes = {dtype for name in named for dtype in signature.choices(name)}
-    compute = "COMPUTE" if dtypes & {"float64", "complex128"} else "tl.float32"
+    compute = COMPUTE if dtypes & {"float64", "complex128"} else "tl.float32"
     eight_bit = (v for v, own in signature.dtypes.items() if {*own} & {*EIGHT_BIT_FLOATS})
     floats = Floats(compute, tuple(eight_bit))
     return [
-        print_kernel(name, lower(plan, stage, primitives, on_tiles=True), primitives, floats)
+        print_kernel(name, for_tiles(plan, stage, primitives), primitives, floats)
         for name, stage in zip(kernel_names(prefix, plan), plan.stages, strict=True)
     ]
 

@@ -3,38 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nuvecgen.codegen.emit import code as syntax
-from nuvecgen.codegen.emit import combiners
 from nuvecgen.codegen.emit.arguments import Arguments
-from nuvecgen.codegen.emit.body import Body
 from nuvecgen.codegen.emit.code import Binding, Code
 from nuvecgen.codegen.emit.combiners import Spelled
 from nuvecgen.codegen.emit.host_python import literal
-from nuvecgen.codegen.emit.identifiers import Identifiers, ascii_name
-from nuvecgen.codegen.emit.snippets import declaring
+from nuvecgen.codegen.emit.identifiers import ascii_name
+from nuvecgen.codegen.emit.printer import Printer
 from nuvecgen.codegen.emit.text import WIDTH
 from nuvecgen.codegen.graph import build, lists
-from nuvecgen.codegen.graph.combiner import Combiner
-from nuvecgen.codegen.graph.combiner import operands as operands_of
 from nuvecgen.codegen.graph.dtypes import BOOL, DTYPES, EIGHT_BIT_FLOATS, INDEX, REAL, Type
 from nuvecgen.codegen.graph.node import Node
 from nuvecgen.codegen.graph.primitive import Primitives, primitive_at
-from nuvecgen.codegen.schedule.kernel import (
-    COL,
-    DEPTH,
-    DEPTH_T,
-    FEATURE,
-    FEATURE_T,
-    ROW,
-    Kernel,
-    sure_axes,
-)
-from nuvecgen.codegen.schedule.pairing import PAIR
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, ROW, sure_axes
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.pairing import PAIR
+
+COMPUTE = "COMPUTE"
 
 _DTYPES = {"bool": "int1", "float8_e4m3fn": "float8e4nv", "float8_e5m2": "float8e5"}
 _TILE_SIZES = {COL: "COLS", DEPTH: "DEPTH", DEPTH_T: "DEPTH"}
@@ -48,29 +37,39 @@ class Floats:
     """The type variables that may be 8-bit floats, which convert through helpers."""
 
 
-class TritonBody(Body):
+class TritonSyntax(Printer):
     """Literals, sizes and Python conditionals are weak: they have no dtype of their own. They are
     given one only where no tensor stands beside them."""
 
-    margin, indent, end = len("     = "), 4, ""
+    margin, indent = len("     = "), "    "
 
     def __init__(
         self, kernel: Kernel, arguments: Arguments, primitives: Primitives, floats: Floats
     ) -> None:
         super().__init__(kernel, arguments, primitives)
-        self.compute, self.eight_bit = floats.compute, floats.eight_bit
+        self.floats = floats
         self.precise = "PRECISE"
         self.dtypes: dict[str, str] = {}
         """How to spell the type variables that no parameter holds."""
+        self.dtype_parameters: dict[str, str] = {}
+        """The constexprs that hold the others, and the type variable of each."""
         self.combiners: dict[str, Spelled] = {}
         for node, name in arguments.bound.items():
             self.scope[node] = Code(name, is_weak=node.type == INDEX)
+
+    @property
+    def compute(self) -> str:
+        if self.floats.compute == COMPUTE:
+            self.dtype_parameters[COMPUTE] = REAL.name
+        return self.floats.compute
 
     def dtype(self, name: str) -> str:
         if name == REAL.name:
             return self.compute
         if name in DTYPES:
             return f"tl.{_DTYPES.get(name, name)}"
+        if name not in self.dtypes:
+            self.dtype_parameters[self.identifiers.get(("dtype", name), name)] = name
         return self.dtypes.get(name) or self.identifiers.get(("dtype", name), name)
 
     def strong(self, node: Node, code: Code) -> Code:
@@ -92,11 +91,11 @@ class TritonBody(Body):
             case "const":
                 return replace(syntax.number(literal(node.value)), is_weak=True)
             case "index":
-                return Code(node.name)
+                return Code(self.use(node.name))
             case "covered":
-                return Code("covered")
+                return Code(self.use("covered"))
             case "inside":
-                return Code(f"{node.name}_inside")
+                return Code(self.use(f"{node.name}_inside"))
             case "given":
                 return Code(
                     f"{self.arguments.pointer(node.name)} is not None", Binding.COMPARISON, "is not"
@@ -145,8 +144,10 @@ class TritonBody(Body):
                 parts = map(self.strong, node.args, operands)
                 return Code(f"({', '.join(part.text for part in parts)})")
             case "thinned":
-                is_fixed = node.name == COL and self.kernel.stage.contraction
-                start, count = "first_col" if is_fixed else "start", _TILE_SIZES[node.name]
+                start, count = (
+                    self.use(f"first_{node.name.removesuffix('_t')}"),
+                    _TILE_SIZES[node.name],
+                )
                 firsts = f"_thinned({count}, {texts[0]}, {int(node.name != DEPTH_T)})"
                 return Code(f"{start} + {firsts}", Binding.SUM)
             case "repeated":
@@ -154,7 +155,7 @@ class TritonBody(Body):
             case "settled":
                 return operands[0]
             case "dot":
-                return self._dot(node, operands[:2], texts[2])
+                return self._dot(node, operands)
             case "rough":
                 return Code(f"tl.{node.name}({texts[0]}, 1, keep_dims=True)")
             case "reduce":
@@ -165,75 +166,20 @@ class TritonBody(Body):
 
     def declare(self, name: str, node: Node, code: Code) -> Code:
         is_choice = node.op == "where" and node.args[0].is_static
-        is_nested = bool(self.unsettled(self.need.get(node, ())))
-        if is_choice and self.margin + self.indent * is_nested + len(name + code.text) > WIDTH:
+        is_nested = bool(self.unsettled(self.kernel.need.get(node, ())))
+        if is_choice and self.margin + len(self.indent) * is_nested + len(name + code.text) > WIDTH:
             condition = self.scope[node.args[0]].text
             chosen, other = (self._side(side, self.scope[side]).text for side in node.args[1:])
             lines = (f"if {condition}:", f"    {name} = {chosen}", "else:", f"    {name} = {other}")
-            self.add(*lines, when=self.need.get(node, ()))
+            self.add(*lines, when=self.kernel.need.get(node, ()))
         else:
-            self.add(f"{name} = {code.text}", when=self.need.get(node, ()))
+            self.add(f"{name} = {code.text}", when=self.kernel.need.get(node, ()))
         return Code(name, is_weak=code.is_weak)
 
-    def conditional(self, condition: str, lines: list[str]) -> list[str]:
-        return [f"if {condition}:", *(f"    {line}" for line in lines)]
-
-    def loop(self, totals: Mapping[Node, Code], counter: str, lines: list[str]) -> None:
-        for fold, total in totals.items():
-            start = build.const(lists.FOLDS[fold.name][1], fold.type)
-            self.add(
-                f"{total.text} = {self.strong(start, total).text}", when=self.need.get(fold, ())
-            )
-        self.add(
-            f"for {counter} in tl.static_range({self.scope[fold.args[1]].text}):",
-            *(f"    {line}" for line in lines),
-            when=self.need.get(fold, ()),
-        )
-
-    def accumulate(self, name: str, node: Node) -> Code:
-        need = self.need.get(node, ())
-        with self.opened(node.over, need) as lines:
-            self.add(f"{name} = {self._dot(node, [*map(self.code, node.args[:2])], name).text}")
-        indices = {
-            axis: f"{axis} = first_feature + tl.arange(0, FEATURES)[{shape}].to(tl.int64)"
-            for axis, shape in ((FEATURE, "None, :"), (FEATURE_T, ":, None"))
-        }
-        self.add(
-            f"{name} = tl.zeros((ROWS, DEPTH), {self.compute})",
-            f"for first_feature in range(0, {self.scope[node.args[2]].text}, FEATURES):",
-            *(f"    {line}" for line in declaring(lines, indices)),
-            when=need,
-        )
-        return Code(name)
-
-    def _dot(self, node: Node, operands: list[Code], total: str) -> Code:
-        left, right = (code.text for code in map(self.strong, node.args, operands))
-        options = "" if node.value else ", bounded=False"
-        return Code(f"_dot({left}, {right}, {total}, OPERAND, PRECISION{options})")
-
-    def combiner(self, combiner: Combiner) -> str:
-        """The name of the function that joins two of a scan's values."""
-
-        def operand(leaf: Node) -> str:
-            return leaf.name + str(leaf.value) * (len(combiner.bodies) > 1)
-
-        def printer(kernel: Kernel) -> TritonBody:
-            earlier, later = operands_of(combiner.types)
-            dtypes = {leaf.type.name: f"{operand(leaf)}.dtype" for leaf in earlier}
-            identifiers = Identifiers(["tl", *map(operand, (*earlier, *later))])
-            floats = Floats(dtypes.get(REAL.name, "tl.float32"), ())
-            body = TritonBody(kernel, Arguments(kernel, identifiers), self.primitives, floats)
-            body.precise, body.dtypes = "True", dtypes
-            return body
-
-        name = f"_{combiners.function_name(combiner)}"
-        spelled = combiners.spell(combiner, self.kernel, printer, operand)
-        results = [
-            Code(f"tl.cast({code.text}, {own}.dtype)") if code.is_weak else code
-            for code, own in zip(spelled.results, spelled.parameters, strict=False)
-        ]
-        self.combiners[name] = replace(spelled, results=results)
-        return name
+    def _dot(self, node: Node, operands: list[Code]) -> Code:
+        left, right = (code.text for code in map(self.strong, node.args, operands[:2]))
+        options = self.filled("$OPERAND, $PRECISION") + ", bounded=False" * (not node.value)
+        return Code(f"_dot({left}, {right}, {operands[2].text}, {options})")
 
     def _load(self, node: Node, offset: Code, mask: Code) -> Code:
         axes = node.args[1].dims.intersection((ROW, *_TILE_SIZES, FEATURE, FEATURE_T))
@@ -252,11 +198,12 @@ class TritonBody(Body):
         is_narrow = is_narrow and (not node.value or self.may_be_eight_bit(buffer.dtype))
         load = f"tl.load({address}{masked}{', other=0.0' * bool(node.value)})"
         if self.kernel.is_bulk(node.name, node.args[0]):
-            load = f"_load({self.arguments.pointer(node.name)}, {offset.text}{masked}, span)"
+            pointer = self.arguments.pointer(node.name)
+            load = f"_load({pointer}, {offset.text}{masked}, {self.use('span')})"
         return self._widened(load, buffer.dtype) if is_narrow else Code(load)
 
     def may_be_eight_bit(self, dtype: str) -> bool:
-        return dtype in (*EIGHT_BIT_FLOATS, *self.eight_bit)
+        return dtype in (*EIGHT_BIT_FLOATS, *self.floats.eight_bit)
 
     def narrowed(self, code: Code, dtype: str) -> Code:
         if self.may_be_eight_bit(dtype):
@@ -340,12 +287,14 @@ class TritonBody(Body):
             if (operands[at].is_weak and not is_fit) or arg.is_static:
                 operands[at] = self.strong(arg, operands[at])
         holes = dict(zip(primitive.operands, operands, strict=False))
-        return syntax.fill(spelling, holes | {"precise": Code(self.precise)})
+        if "{precise}" in spelling:
+            holes["precise"] = Code(self.use(self.precise))
+        return syntax.fill(spelling, holes)
 
     def _is_exact(self, const: Node) -> bool:
         if const.type != REAL:
             return const.type == INDEX and abs(const.value) < 2**31
-        if self.compute == "tl.float32" and 1e-37 < abs(const.value) < 1e38:
+        if self.floats.compute == "tl.float32" and 1e-37 < abs(const.value) < 1e38:
             return True
         with np.errstate(over="ignore"):
             return math.isnan(const.value) or float(np.float32(const.value)) == const.value

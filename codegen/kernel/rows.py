@@ -1,42 +1,29 @@
-"""Lowers a stage to a kernel: loads, masks, accumulators and passes over the columns."""
+"""Builds the tree of a launch over rows: loads, masks, accumulators and passes over the columns."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Iterator, Sequence
 from functools import reduce
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX, REAL, Type
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
 from nuvecgen.codegen.graph.primitive import Primitives
-from nuvecgen.codegen.schedule import one_pass
-from nuvecgen.codegen.schedule.addressing import Addressing, frame_runs
-from nuvecgen.codegen.schedule.elements import Elements, identity_of, operands_of
-from nuvecgen.codegen.schedule.kernel import (
-    COL,
-    LANE,
-    PIECE,
-    ROW,
-    STRIP,
-    Accumulator,
-    Collective,
-    Kernel,
-    Store,
-    Sweep,
-    inside,
-)
-from nuvecgen.codegen.schedule.lower_products import lower_products
+from nuvecgen.codegen.kernel import one_pass
+from nuvecgen.codegen.kernel.accumulator import PER_ELEMENT, PER_ROW, Accumulator, starts, updates
+from nuvecgen.codegen.kernel.addressing import Addressing, frame_runs
+from nuvecgen.codegen.kernel.axes import COL, LANE, PIECE, ROW, STRIP, inside
+from nuvecgen.codegen.kernel.elements import Elements, identity_of, lowered_operands
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Block, Collective, Loop, Start, Statement, Store, under
+from nuvecgen.codegen.schedule.followers import as_follower
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
 from nuvecgen.codegen.schedule.scans import CARRIED, siblings
 
 
-def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -> Kernel:
-    """With `on_tiles` the code speaks for a whole tile, as Triton's does; else for one thread."""
-    if stage.contraction:
-        return lower_products(plan, stage, primitives)
+def lower_rows(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -> Kernel:
     return _Lowering(plan, stage, primitives, on_tiles).kernel()
 
 
@@ -47,77 +34,95 @@ class _Lowering(Elements):
         self.primitives, self.on_tiles = primitives, on_tiles
         self.finds_runs = not on_tiles
         self.collectives: dict[Hashable, Collective] = {}
-        self.earlier_pieces: list[Collective] = []
+        self.meetings: list[Statement] = []
+        self.earlier_pieces: list[Statement] = []
+        self.carries: list[Statement] = []
         self.reverse = next((n.args[-1] for n in self.need if n.op in CARRIED), build.FALSE)
         self.passes: dict[Node, int] = {}
         """How many passes over the columns must end before each value is known."""
         self.accumulators: defaultdict[int, list[Accumulator]] = defaultdict(list)
         self.leaders: dict[Node, Node] = {}
         self.row_leaders: dict[Node, tuple[Accumulator, Node]] = {}
-        followers = filter(None, map(one_pass.as_follower, self.need))
+        followers = filter(None, map(as_follower, self.need))
         self.followed = {follower.leader for follower in followers}
         self.states = 0
 
     def kernel(self) -> Kernel:
-        for node in walk((n for write in self.stage.writes for n in write.nodes), operands_of):
-            self.passes[node] = max((self.passes[arg] for arg in operands_of(node)), default=0)
+        for node in walk((n for write in self.stage.writes for n in write.nodes), lowered_operands):
+            self.passes[node] = max((self.passes[arg] for arg in lowered_operands(node)), default=0)
             self.lowered[node] = self._lower(node)
             if node in self.plan.names:
                 self.names.setdefault(self.lowered[node], self.plan.names[node])
 
-        stores, row_stores, strip_stores, carried = [], [], [], []
+        stores: Block = ()
+        row_stores: Block = ()
+        strip_stores: Block = ()
+        carried = []
         for write in self.stage.writes:
             if write.kind in ("partial", "row partial"):
                 accumulator, store = self._partial(write)
                 carried.append(accumulator)
-                strip_stores.append(store)
+                strip_stores += under(write.when, store)
             elif not self.stage.is_tiled and write.is_per_row(self.stage.frame):
-                row_stores.append(self.store(write, (ROW,)))
+                row_stores += self.store(write, (ROW,))
             else:
-                stores.append(self.store(write, (ROW, COL)))
+                stores += self.store(write, (ROW, COL))
 
+        body = (*self.carries, *self._passes(stores, updates(carried)), *row_stores)
+        if strips := self.stage.strips:
+            strip = Loop(ROW, build.integer(0), self.plan.count(strips.frame.rows), body)
+            body = (*starts(carried), strip, *strip_stores)
+        return Kernel(
+            self.plan, self.stage, body, self.names, frozenset(self.addressing.own_offsets)
+        )
+
+    def _passes(self, stores: Block, partial_sums: Block) -> Iterator[Statement]:
+        if self.earlier_pieces:
+            yield from self._pass(tuple(self.earlier_pieces), is_over_pieces=True)
+        if self.meetings:
+            yield from self._pass((*self.meetings, *stores), is_over_pieces=False)
+            return
         # The stores join the last pass if they need nothing from it.
         per_element = [w for w in self.stage.writes if not w.is_per_row(self.stage.frame)]
         last = max((self.passes[write.value] for write in per_element), default=0)
         last = len(self.accumulators) if self.stage.joins_pieces else last
-        count = max(len(self.accumulators), last + 1 if stores or carried else 0)
-        sweeps = [Sweep(tuple(self.accumulators[number])) for number in range(count)]
-        if stores or carried:
-            sweeps[-1] = Sweep((*sweeps[-1].accumulators, *carried), tuple(stores))
-        if self.collectives:
-            sweeps = [Sweep((), tuple(stores), collectives=tuple(self.collectives.values()))]
-        if self.earlier_pieces:
-            sweeps.insert(0, Sweep((), collectives=tuple(self.earlier_pieces)))
-        return Kernel(
-            self.plan,
-            self.stage,
-            tuple(replace(sweep, bounds=self._bounds(sweep)) for sweep in sweeps),
-            tuple(row_stores),
-            tuple(carried),
-            tuple(strip_stores),
-            self.names,
-            frozenset(self.addressing.own_offsets),
-            self.reverse,
-        )
+        count = max(len(self.accumulators), last + 1 if stores or partial_sums else 0)
+        for number in range(count):
+            own, is_last = self.accumulators[number], number == count - 1
+            # Stores come first: they read the accumulators as they were.
+            body = (*stores, *updates(own), *partial_sums) if is_last else updates(own)
+            yield from starts(own)
+            is_over_pieces = self.stage.joins_pieces and not (is_last and stores)
+            yield from self._pass(body, is_over_pieces=is_over_pieces)
 
-    def _bounds(self, sweep: Sweep) -> tuple[Node, ...]:
-        pieces = self.stage.pieces
+    def _pass(self, body: Block, *, is_over_pieces: bool) -> Block:
+        if not body or (self.on_tiles and not self.stage.is_looped):
+            return body
+        return (Loop(COL, *self._bounds(is_over_pieces), body, self.reverse),)
+
+    def _bounds(self, is_over_pieces: bool) -> tuple[Node, Node]:
+        zero, pieces, cols = (
+            build.integer(0),
+            self.stage.pieces,
+            self.plan.count(self.stage.frame.cols),
+        )
         if pieces is None:
-            return ()
-        if self.earlier_pieces and not sweep.stores:
-            piece, count = build.index(PIECE), build.size(pieces.dim)
-            start = build.where(self.reverse, build.add(piece, build.integer(1)), build.integer(0))
-            return start, build.where(self.reverse, count, piece)
-        if self.stage.joins_pieces and not sweep.stores:
-            return build.integer(0), build.size(pieces.dim)
-        start = build.multiply(build.index(PIECE), pieces.width)
-        cols = self.plan.count(self.stage.frame.cols)
+            return zero, cols
+        piece, count = build.index(PIECE), build.size(pieces.dim)
+        if is_over_pieces and self.earlier_pieces:
+            start = build.where(self.reverse, build.add(piece, build.integer(1)), zero)
+            end = build.where(self.reverse, count, piece)
+            self.names |= {start: "first_piece", end: "end_piece"}
+            return start, end
+        if is_over_pieces:
+            return zero, count
+        start = build.multiply(piece, pieces.width)
         end = build.apply("minimum", build.add(start, pieces.width), cols)
         self.names |= {start: "piece_start", end: "piece_end"}
         return start, end
 
     def _lower(self, node: Node) -> Node:
-        args = [self.lowered[arg] for arg in operands_of(node)]
+        args = [self.lowered[arg] for arg in lowered_operands(node)]
         match node.op:
             case "reduce":
                 return self._reduce(node, args[0])
@@ -126,10 +131,7 @@ class _Lowering(Elements):
                 slot: int = node.value[1]
                 return (scan.results if node.op == "scan" else scan.carries)[slot]
             case "sorted":
-                keys = build.where(inside(COL), args[0], _last_key(args[0].type))
-                results = (self._shared("keys", keys.type), self._shared("order", INDEX))
-                sort = self.collectives.setdefault(keys, Collective((keys,), results, build.TRUE))
-                return sort.results[int(node.value)]
+                return self._sort(args[0]).results[int(node.value)]
             case "search":
                 key, start, length, *rest = args
                 buffer = self.plan.buffers[node.args[0].name]
@@ -138,6 +140,14 @@ class _Lowering(Elements):
                 length = build.where(load.args[1], length, build.integer(0))
                 return make("search", (offset, length, key, *rest), INDEX, name=buffer.name)
         return self.element(node, args)
+
+    def _sort(self, keys: Node) -> Collective:
+        if keys not in self.collectives:
+            masked = build.where(inside(COL), keys, _last_key(keys.type))
+            results = (self._shared("keys", keys.type), self._shared("order", INDEX))
+            self.collectives[keys] = Collective((masked,), results)
+            self.meetings.append(self.collectives[keys])
+        return self.collectives[keys]
 
     def _scan(self, node: Node, values: Sequence[Node]) -> Collective:
         family, own = siblings(node, "scan"), node.value[0]
@@ -148,18 +158,21 @@ class _Lowering(Elements):
         label = self.plan.names.get(node, "scan")
         labels = [label if slot == node.value[1] else f"v{slot}" for slot in range(len(family))]
         carries = tuple(map(self._state, (f"{name}_so_far" for name in labels), own.types))
+        self.carries += map(Start, carries, own.identities, [PER_ROW] * len(carries))
 
         def collective(terms: Sequence[Node], suffix: str) -> Collective:
             masked = map(build.where, [inside(COL)] * len(terms), terms, own.identities)
             results = map(self._shared, (name + suffix for name in labels), own.types)
-            return Collective(tuple(masked), tuple(results), when, own, carries)
+            return Collective(tuple(masked), tuple(results), own, carries, self.reverse)
 
         if self.stage.piece_totals:
             totals = [self.stage.piece_totals[value] for value in family]
             self.need |= dict.fromkeys(totals, tuple(build.terms("and", when)))
             loads = [self.load(total, total, {}) for total in totals]
-            self.earlier_pieces.append(collective(loads, "_past"))
-        return self.collectives.setdefault(family[0], collective(values, ""))
+            self.earlier_pieces += under(when, collective(loads, "_past"))
+        self.collectives[family[0]] = collective(values, "")
+        self.meetings += under(when, self.collectives[family[0]])
+        return self.collectives[family[0]]
 
     def _shared(self, name: str, type: Type) -> Node:
         self.states += 1
@@ -187,7 +200,11 @@ class _Lowering(Elements):
         self.names |= running.names
         self.accumulators[self.passes[node]][:0] = [
             Accumulator(
-                state, initial, _masked(state, update, running), when, state in running.per_row
+                state,
+                initial,
+                _masked(state, update, running),
+                when,
+                PER_ROW if state in running.per_row else PER_ELEMENT,
             )
             for state, (initial, update) in running.updates.items()
         ]
@@ -205,7 +222,7 @@ class _Lowering(Elements):
         tile = make("rough", (masked,), REAL, name=node.name, over=(COL,), into=(LANE,))
         update = build.apply(combine, state, tile)
         self.names |= {masked: "masked", tile: f"tile_{label}", update: f"new_{label}"}
-        added = [Accumulator(state, initial, update, when, is_per_row=True)]
+        added = [Accumulator(state, initial, update, when, PER_ROW)]
         self.row_leaders[node] = added[0], masked
         if node.name == "max":
             # Only the lanes' own maxima keep NaN.
@@ -216,7 +233,7 @@ class _Lowering(Elements):
         return make("reduce", (state,), REAL, name=node.name, over=(LANE,))
 
     def _follow(self, node: Node, label: str) -> one_pass.Running | None:
-        follower = one_pass.as_follower(node)
+        follower = as_follower(node)
         if follower is None or follower.leader not in self.leaders:
             return None
         number = self.passes[follower.leader] - 1
@@ -267,7 +284,7 @@ class _Lowering(Elements):
             mask = build.all_of([inside(STRIP), mask])
         self.names.setdefault(total, write.buffer.name)
         accumulator = Accumulator(state, build.ZERO, update, write.when)
-        return accumulator, Store(write.buffer, offset, mask, total, write.when)
+        return accumulator, Store(write.buffer, total, offset, mask)
 
 
 def _masked(state: Node, update: Node, running: one_pass.Running) -> Node:

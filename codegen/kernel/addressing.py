@@ -9,8 +9,8 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import BATCH, PART, Names, Node, make
 from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.kernel.axes import COL, KEPT, PIECE, ROW, STRIP, TILE, inside
 from nuvecgen.codegen.schedule.indexing import unflatten
-from nuvecgen.codegen.schedule.kernel import COL, KEPT, PIECE, ROW, STRIP, TILE, inside
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 
 

@@ -10,22 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import BOOL, REAL
-from nuvecgen.codegen.graph.node import Names, Node, walk
-from nuvecgen.codegen.schedule.kernel import COL, COVERED, Accumulator, inside
+from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.node import Names, Node
+from nuvecgen.codegen.kernel.accumulator import Accumulator
+from nuvecgen.codegen.kernel.axes import COL, COVERED, inside
+from nuvecgen.codegen.schedule.followers import shift_of
 
 _ONE = build.const(1, REAL)
-
-
-@dataclass(frozen=True)
-class Follower:
-    """A sum over `element - center`, where `center` comes from the reduction `leader`."""
-
-    leader: Node
-    element: Node
-    center: Node
-    weight: Node | None
-    """Its terms are `weight * exp(element - center)`, or with None `(element - center)**2`."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +32,6 @@ class Running:
     """The states that have one slot for the whole row."""
     rest: Node | None = None
     """What those add to the row's sum."""
-
-
-def as_follower(total: Node) -> Follower | None:
-    if (total.name, total.type) != ("sum", REAL):
-        return None
-    term = total.args[0]
-    candidates: list[tuple[Node, Node | None]] = [(term, None if term.op == "square" else _ONE)]
-    if term.op == "multiply":
-        candidates = [(term.args[0], term.args[1]), (term.args[1], term.args[0])]
-    for core, weight in candidates:
-        if core.op != ("exp" if weight else "square") or core.args[0].op != "subtract":
-            continue
-        element, center = core.args[0].args
-        leader = build.reduce("max" if weight else "sum", element, total.over)
-        if center.dims.isdisjoint(total.over) and leader in walk([center]):
-            return Follower(leader, element, center, weight)
-    return None
 
 
 def running_exponentials(
@@ -76,20 +50,26 @@ def running_exponentials(
     return Running({total: (build.ZERO, update)}, rescaled, {decay: "decay", update: "rescaled"})
 
 
+def online_softmax(peak: Accumulator, element: Node, names: Names) -> tuple[Node, Node]:
+    """An element's exponential against the row's maximum so far, and the decay of earlier ones."""
+    shift = shift_of(peak.update)
+    gap = _gap(peak.state, peak.update, build.subtract(peak.state, peak.update))
+    weight, decay = (build.apply("exp", own) for own in (build.subtract(element, shift), gap))
+    names |= {shift: "shift", decay: "decay"}
+    return weight, decay
+
+
 def tile_exponentials(
     masked: Node, center: Node, weight: Node, peak: Accumulator, total: Node
 ) -> Running:
     """`peak` is the whole row's maximum so far, which leaves an element only its own term."""
-    shift = build.where(build.apply("isinf", peak.update, type=BOOL), build.ZERO, peak.update)
-    decay = build.apply(
-        "exp", _gap(peak.state, peak.update, build.subtract(peak.state, peak.update))
-    )
+    names: Names = {}
+    power, decay = online_softmax(peak, masked, names)
     if weight.op != "const":
         weight = build.where(inside(COL), weight, build.ZERO)
-    term = build.multiply(weight, build.apply("exp", build.subtract(masked, shift)))
-    update = build.add(build.multiply(total, decay), term)
+    update = build.add(build.multiply(total, decay), build.multiply(weight, power))
     rescaled = build.multiply(total, build.apply("exp", build.subtract(peak.state, center)))
-    return Running({total: (build.ZERO, update)}, rescaled, {shift: "shift", decay: "decay"}, True)
+    return Running({total: (build.ZERO, update)}, rescaled, names, is_masked=True)
 
 
 def running_squares(element: Node, center: Node, new_state: Callable[[str], Node]) -> Running:

@@ -13,12 +13,14 @@ from functools import reduce
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import INDEX
 from nuvecgen.codegen.graph.node import Node, make, rewrite, walk
-from nuvecgen.codegen.schedule.kernel import COL, DEPTH, DEPTH_T, Kernel, Sweep, inside
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, inside
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Block, Statement, Update, transformed
 
 # What one thread holds side by side.
 _LONGEST = 8
 _OF_CONSTANTS = ("const", "convert", "add", "subtract", "multiply", "shift_right")
-_NOT_ELEMENTWISE = ("index", "inside", "fold", "thinned", "repeated", "dot", "dots", "search")
+_NOT_ELEMENTWISE = ("index", "inside", "fold", "thinned", "repeated", "dot", "search")
 
 
 def share_runs(kernel: Kernel) -> Kernel:
@@ -28,10 +30,10 @@ def share_runs(kernel: Kernel) -> Kernel:
     counts = {COL: plan.count(stage.frame.cols)}
     if stage.contraction:
         counts |= dict.fromkeys((DEPTH, DEPTH_T), plan.count(stage.contraction.depth))
-    sweeps = kernel.sweeps
+    body = kernel.body
     for axis, count in counts.items():
-        sweeps = tuple(_Runs(kernel, axis, count).shared(sweep) for sweep in sweeps)
-    return replace(kernel, sweeps=sweeps)
+        body = transformed(body, _Runs(kernel, axis, count).shared)
+    return replace(kernel, body=body)
 
 
 class _Runs:
@@ -42,9 +44,10 @@ class _Runs:
         self.lengths: dict[Node, tuple[Node, ...]] = {}
         """For each value that is constant along runs: what their length must divide."""
 
-    def shared(self, sweep: Sweep) -> Sweep:
-        updates = [accumulator.update for accumulator in sweep.accumulators]
-        for node in walk(updates):
+    def shared(self, statement: Statement) -> Block:
+        if not isinstance(statement, Update):
+            return (statement,)
+        for node in walk([statement.value]):
             if (lengths := self._lengths(node)) is not None:
                 self.lengths[node] = lengths
 
@@ -54,9 +57,8 @@ class _Runs:
             is_read = any(own.op == "load" and self.axis in own.dims for own in walk([node]))
             return self._repeated(node) if is_read else node
 
-        new = rewrite(updates, rule, self.kernel.names)
-        own = (replace(a, update=new[a.update]) for a in sweep.accumulators)
-        return replace(sweep, accumulators=tuple(own))
+        new = rewrite([statement.value], rule, self.kernel.names)
+        return (replace(statement, value=new[statement.value]),)
 
     def _lengths(self, node: Node) -> tuple[Node, ...] | None:
         if self.axis not in node.dims:

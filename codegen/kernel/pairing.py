@@ -9,14 +9,15 @@ It adds three ops to a pointwise kernel's, and the offset of a joined access cou
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL, Type
-from nuvecgen.codegen.graph.node import PART, Node, make, rewrite
+from nuvecgen.codegen.graph.node import PART, Node, make
 from nuvecgen.codegen.graph.program import Buffer
-from nuvecgen.codegen.schedule.kernel import COL, Kernel, Store
+from nuvecgen.codegen.kernel.axes import COL
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Block, Statement, Store, rewritten, unbranched, under
 
 PAIR = Type("pair", "pair")
 
@@ -24,7 +25,7 @@ PAIR = Type("pair", "pair")
 def join_pairs(kernel: Kernel) -> Kernel:
     if kernel.stage.family != "pointwise" or kernel.stage.strips:
         return kernel
-    (sweep,), names = kernel.sweeps, dict(kernel.names)
+    names = dict(kernel.names)
 
     def rule(node: Node, args: list[Node]) -> Node:
         place = _place(kernel.plan.buffers[node.name], args[0]) if node.op == "load" else None
@@ -33,23 +34,22 @@ def join_pairs(kernel: Kernel) -> Kernel:
         both = make("load", (place[0], args[1]), PAIR, name=node.name)
         return make("part", (both,), REAL, value=place[1])
 
-    new = rewrite((node for store in sweep.stores for node in store.nodes), rule, names)
-    stores = [
-        replace(store, value=new[store.value], offset=new[store.offset], mask=new[store.mask])
-        for store in sweep.stores
-    ]
-    return replace(kernel, sweeps=(replace(sweep, stores=_joined(stores)),), names=names)
+    return replace(kernel, body=_joined(rewritten(kernel.body, rule, names)), names=names)
 
 
-def _joined(stores: Sequence[Store]) -> tuple[Store, ...]:
-    places = {store: _place(store.buffer, store.offset) for store in stores if not store.is_atomic}
-    parts = {(s.buffer, s.mask, s.when, *place): s for s, place in places.items() if place}
-    joined: dict[Store, Store | None] = {store: store for store in stores}
+def _joined(body: Block) -> Block:
+    statements, parts = unbranched(body), {}
+    for store, when in statements:
+        if not isinstance(store, Store) or store.is_atomic:
+            continue
+        if place := _place(store.buffer, store.offset):
+            parts[store.buffer, store.mask, when, *place] = store
+    joined: dict[Statement, Block] = {}
     for (buffer, mask, when, offset, part), real in parts.items():
         if part == 0 and (imag := parts.get((buffer, mask, when, offset, 1))):
             value = make("pair", (real.value, imag.value), PAIR)
-            joined |= {real: replace(real, value=value, offset=offset), imag: None}
-    return tuple(filter(None, joined.values()))
+            joined |= {real: (replace(real, value=value, offset=offset),), imag: ()}
+    return tuple(new for own, when in statements for new in under(when, *joined.get(own, (own,))))
 
 
 def _place(buffer: Buffer, offset: Node) -> tuple[Node, int] | None:

@@ -6,8 +6,9 @@ from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.conditions import needs
 from nuvecgen.codegen.graph.dtypes import INDEX, REAL, Type, as_stored
 from nuvecgen.codegen.graph.node import Names, Node, make, rewrite
-from nuvecgen.codegen.schedule.addressing import Addressing, Checked
-from nuvecgen.codegen.schedule.kernel import COL, PIECE, ROW, Store, inside
+from nuvecgen.codegen.kernel.addressing import Addressing, Checked
+from nuvecgen.codegen.kernel.axes import COL, PIECE, ROW, inside
+from nuvecgen.codegen.kernel.tree import Block, Store, under
 from nuvecgen.codegen.schedule.plan import Plan, Stage, Write
 
 
@@ -94,11 +95,11 @@ class Elements:
             return load
         return make("load", load.args, as_stored(dtype), name=load.name)
 
-    def store(self, write: Write, axes: tuple[str, ...]) -> Store:
+    def store(self, write: Write, axes: tuple[str, ...], only: Node = build.TRUE) -> Block:
         at = {dim: self.lowered[position] for dim, position in write.at.items()}
         offset = self.addressing.offset(write.buffer, at)
         mask = build.all_of(
-            [*map(inside, axes), self.addressing.mask(offset, at), self.lowered[write.only]]
+            [*map(inside, axes), self.addressing.mask(offset, at), self.lowered[write.only], only]
         )
         if self.stage.joins_pieces and COL not in axes:
             mask = build.all_of([mask, build.apply("equal", build.index(PIECE), build.integer(0))])
@@ -109,12 +110,11 @@ class Elements:
                 self.names.setdefault(value, self.names[rounded])
         if (value.op, value.type, value.name) == ("bitcast", REAL, write.buffer.dtype):
             value = build.bitcast(value.args[0], value.value, value.name, as_stored(value.name))
-        return Store(
-            write.buffer, offset, mask, value, write.when, write.kind.removeprefix("store")
-        )
+        combine = write.kind.removeprefix("store")
+        return under(write.when, Store(write.buffer, value, offset, mask, combine))
 
 
-def operands_of(node: Node) -> tuple[Node, ...]:
+def lowered_operands(node: Node) -> tuple[Node, ...]:
     """A flag arrives ready, and a `take` reads its tensor at other positions than the kernel's."""
     return () if node.op == "flag" else node.args[1:] if node.op == "take" else node.args
 

@@ -1,35 +1,29 @@
-"""Lowers a stage of tiled products: passes along the depth, and then what follows from them."""
+"""Builds the tree of a launch of tiled products: passes along the depth, and what follows."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from functools import reduce
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial, reduce
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import BOOL, REAL, Type
+from nuvecgen.codegen.graph.conditions import needs
+from nuvecgen.codegen.graph.dtypes import REAL, Type
 from nuvecgen.codegen.graph.node import Names, Node, make, walk
 from nuvecgen.codegen.graph.primitive import Primitives
 from nuvecgen.codegen.graph.products import factors
-from nuvecgen.codegen.schedule import kernel as axes
-from nuvecgen.codegen.schedule import skipping
-from nuvecgen.codegen.schedule.addressing import Addressing, Run
+from nuvecgen.codegen.kernel import axes, skipping
+from nuvecgen.codegen.kernel.accumulator import PER_ELEMENT, PER_ROW, Accumulator, starts, updates
+from nuvecgen.codegen.kernel.addressing import Addressing, Run
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T, LANE, ROW
+from nuvecgen.codegen.kernel.elements import Elements, identity_of, lowered_operands
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.one_pass import online_softmax
+from nuvecgen.codegen.kernel.ranges import is_bounded
+from nuvecgen.codegen.kernel.tree import Block, Loop, Start, Statement, Update, under
 from nuvecgen.codegen.schedule.contraction import sides
-from nuvecgen.codegen.schedule.elements import Elements, identity_of, operands_of
-from nuvecgen.codegen.schedule.kernel import (
-    COL,
-    DEPTH,
-    DEPTH_T,
-    LANE,
-    ROW,
-    Accumulator,
-    Kernel,
-    Sweep,
-)
 from nuvecgen.codegen.schedule.plan import Plan, Stage
 from nuvecgen.codegen.schedule.products import is_inner
-from nuvecgen.codegen.schedule.ranges import is_bounded
 
 _TOTALS = ("reduce", "product")
 
@@ -60,11 +54,13 @@ class _Products:
         self.totals: defaultdict[int, list[Node]] = defaultdict(list)
         self.accumulators: defaultdict[int, list[Accumulator]] = defaultdict(list)
         self.running: dict[Node, Accumulator] = {}
+        self.inners: dict[Node, Loop] = {}
+        """The loop that gives each tile of an inner product."""
 
     def kernel(self) -> Kernel:
         writes, frame = self.stage.writes, self.stage.frame
-        for node in walk((n for write in writes for n in write.nodes), operands_of):
-            self.passes[node] = max((self.passes[arg] for arg in operands_of(node)), default=0)
+        for node in walk((n for write in writes for n in write.nodes), lowered_operands):
+            self.passes[node] = max((self.passes[arg] for arg in lowered_operands(node)), default=0)
             if is_inner(node):
                 self.finished[node] = self._inner(node)
             elif node.op in _TOTALS:
@@ -72,18 +68,29 @@ class _Products:
             if node in self.finished:
                 self.names.setdefault(self.finished[node], self.plan.names[node])
 
-        stores = []
+        body = [statement for number in sorted(self.totals) for statement in self._pass(number)]
+        # Every tile of a row has the row's values, and the first stores them.
+        is_first = build.apply("equal", build.index("first_col"), build.integer(0))
         for write in writes:
             for node in write.nodes:
                 self._lower(self.result, node)
-            is_per_row = write.is_per_row(frame)
-            store = self.result.store(write, (ROW,) if is_per_row else (ROW, COL))
-            stores.append(_by_first_tile(store) if is_per_row and frame.cols else store)
-        sweeps = tuple(
-            Sweep(tuple(self.accumulators[number]), bounds=self._bounds(self.totals[number]))
-            for number in sorted(self.accumulators)
-        )
-        return Kernel(self.plan, self.stage, sweeps, tuple(stores), (), (), self.names, frozenset())
+            if write.is_per_row(frame):
+                body += self.result.store(write, (ROW,), is_first if frame.cols else build.TRUE)
+            else:
+                body += self.result.store(write, (ROW, COL))
+        return Kernel(self.plan, self.stage, tuple(body), self.names)
+
+    def _pass(self, number: int) -> Block:
+        own, laps = self.accumulators[number], self.plan.count(self.tiles.laps)
+        body = (*self._inner_products(own), *updates(own))
+        return *starts(own), Loop(DEPTH, *self._bounds(self.totals[number]), body, laps=laps)
+
+    def _inner_products(self, accumulators: Sequence[Accumulator]) -> Iterator[Statement]:
+        need = needs((own.update, own.when) for own in accumulators)
+        for tile, loop in self.inners.items():
+            if tile in need:
+                yield Start(tile.args[0], build.ZERO, (ROW, DEPTH))
+                yield from under(build.all_of(need[tile]), loop)
 
     def _layout(self, *runs: Run) -> Elements:
         """A way to see a value as a tile: which dimensions its two axes run over."""
@@ -93,7 +100,7 @@ class _Products:
         everything = [*((dims, build.index(axis)) for dims, axis in fixed), *runs]
         addressing = Addressing(self.plan, self.stage, self.names, everything)
         for dims, index in runs:
-            if index.name in axes.IN_LOOP:
+            if index.name not in (ROW, COL, axes.FIRST_ROW, axes.LAST_ROW):
                 exists = addressing.extents[index.name] = build.apply(
                     "less", index, self.plan.count(dims)
                 )
@@ -104,9 +111,9 @@ class _Products:
         """With `given`, some values stand in for others, and nothing is remembered."""
         done = layout.lowered if given is None else dict(given)
         done.update(self.finished)
-        for node in walk([root], lambda node: () if node in done else operands_of(node)):
+        for node in walk([root], lambda node: () if node in done else lowered_operands(node)):
             if node not in done:
-                done[node] = layout.element(node, [done[arg] for arg in operands_of(node)])
+                done[node] = layout.element(node, [done[arg] for arg in lowered_operands(node)])
                 if node in self.plan.names:
                     self.names.setdefault(done[node], self.plan.names[node])
         return done[root]
@@ -131,13 +138,24 @@ class _Products:
         assert pair is not None
         operands, bounded = [], self._are_bounded(node, ())
         for value, run, axis in zip(
-            pair, (self.rows, self.depth), (axes.FEATURE, axes.FEATURE_T), strict=True
+            pair, (self.rows, self.depth), (FEATURE, FEATURE_T), strict=True
         ):
             layout = self._layout(run, (node.over, build.index(axis)))
             operands.append(self._operand(layout, self._lower(layout, value), axis))
-        count, features = self.plan.count(node.over), (axes.FEATURE, axes.FEATURE_T)
-        args, tile = (*operands, count), (ROW, DEPTH)
-        return make("dots", args, REAL, over=features, into=tile, value=bounded)
+        state = self._state(self.plan.names[node], REAL, (ROW, DEPTH, FEATURE))
+        dot = make(
+            "dot",
+            (*operands, state),
+            REAL,
+            over=(FEATURE, FEATURE_T),
+            into=(FEATURE,),
+            value=bounded,
+        )
+        tile = make("settled", (state,), REAL, over=(FEATURE,))
+        self.inners[tile] = Loop(
+            FEATURE, build.integer(0), self.plan.count(node.over), (Update(state, dot),)
+        )
+        return tile
 
     def _are_bounded(self, product: Node, weights: Collection[Node]) -> bool:
         return all(is_bounded(operand, self.plan.buffers, weights) for operand in product.args)
@@ -150,7 +168,8 @@ class _Products:
             assert pair is not None
             term, other = pair
         name = self.plan.names[node]
-        state = self._state(f"{name}_so_far", node.type, (ROW, COL) if other else (ROW,))
+        shape = PER_ELEMENT if other else PER_ROW
+        state = self._state(f"{name}_so_far", node.type, (*shape, LANE))
         start, given, correction = state, None, None
         if follows := self._leader(node, term):
             power, leader = follows
@@ -175,7 +194,7 @@ class _Products:
             update = build.apply(primitive.combine, start, tile)
             self.names.setdefault(tile, f"tile_{name}")
         when = build.all_of(self.left.need[node])
-        self.running[node] = Accumulator(state, identity, update, when, is_per_row=other is None)
+        self.running[node] = Accumulator(state, identity, update, when, shape)
         self.accumulators[self.passes[node]].insert(0, self.running[node])
         self.totals[self.passes[node]].append(node)
         self.passes[node] += 1
@@ -205,30 +224,22 @@ class _Products:
 
     def _rescaling(self, peak: Accumulator, element: Node, center: Node) -> tuple[Node, Node, Node]:
         """A term against the maximum so far, the decay of earlier terms, and a last correction."""
-        is_infinite = build.apply("isinf", peak.update, type=BOOL)
-        shift = build.where(is_infinite, build.ZERO, peak.update)
-        is_same = build.apply("equal", peak.state, peak.update)
-        gap = build.where(is_same, build.ZERO, build.subtract(peak.state, peak.update))
-        differences = (
-            build.subtract(element, shift),
-            gap,
-            build.subtract(_settled(peak.state), center),
-        )
-        weight, decay, correction = (build.apply("exp", difference) for difference in differences)
+        weight, decay = online_softmax(peak, element, self.names)
+        correction = build.apply("exp", build.subtract(_settled(peak.state), center))
         new = f"new_{self.names[peak.state].removesuffix('_so_far')}"
-        self.names |= {peak.update: new, shift: "shift", decay: "decay", correction: "correction"}
+        self.names |= {peak.update: new, correction: "correction"}
         return weight, decay, correction
 
     def _state(self, name: str, type: Type, dims: tuple[str, ...]) -> Node:
-        state = make("state", (), type, into=(*dims, LANE), value=len(self.running))
+        state = make("state", (), type, into=dims, value=len(self.finished))
         self.names[state] = name
         return state
 
     def _bounds(self, totals: Sequence[Node]) -> tuple[Node, Node]:
-        starts, ends = [build.integer(0)], [self.plan.count(self.tiles.depth)]
+        firsts, ends = [build.integer(0)], [self.plan.count(self.tiles.depth)]
         if pieces := self.stage.pieces:
-            starts = [build.multiply(build.index(axes.PIECE), pieces.width)]
-            ends.append(build.add(starts[0], pieces.width))
+            firsts = [build.multiply(build.index(axes.PIECE), pieces.width)]
+            ends.append(build.add(firsts[0], pieces.width))
         rows, depth = self.stage.frame.rows, self.tiles.depth
         found = (
             skipping.bounds(totals, *rows, *depth, self.tiles.batch)
@@ -239,12 +250,12 @@ class _Products:
             row = axes.LAST_ROW if bound.is_end == bound.grows_with_row else axes.FIRST_ROW
             layout = self._layout((rows, build.index(row)))
             edge, is_exact = (self._lower(layout, node) for node in (bound.edge, bound.is_exact))
-            own = ends if bound.is_end else starts
+            own = ends if bound.is_end else firsts
             own.append(build.where(bound.when, build.where(is_exact, edge, own[0]), own[0]))
-        return (
-            reduce(lambda a, b: build.apply("maximum", a, b), dict.fromkeys(starts)),
-            reduce(lambda a, b: build.apply("minimum", a, b), dict.fromkeys(ends)),
-        )
+        start = reduce(partial(build.apply, "maximum"), dict.fromkeys(firsts))
+        end = reduce(partial(build.apply, "minimum"), dict.fromkeys(ends))
+        self.names |= {start: "depth_start", end: "depth_end"}
+        return start, end
 
 
 def _selected(value: Node) -> tuple[Node, list[Node]]:
@@ -278,9 +289,3 @@ def _is_linear_in(term: Node, factor: Node) -> bool:
         return sum(map(count, node.args[node.op == "where" :]))
 
     return count(term) == 1
-
-
-def _by_first_tile(store: axes.Store) -> axes.Store:
-    """Every tile of a row has the row's values, and one of them stores these."""
-    is_first = build.apply("equal", build.index("first_col"), build.integer(0))
-    return replace(store, mask=build.all_of([store.mask, is_first]))

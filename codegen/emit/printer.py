@@ -1,0 +1,210 @@
+"""Prints a kernel's tree. A target says how each node and statement is spelled."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import groupby
+from string import Template
+
+from nuvecgen.codegen.emit.arguments import Arguments
+from nuvecgen.codegen.emit.code import Code
+from nuvecgen.codegen.emit.hints import hint
+from nuvecgen.codegen.emit.text import WIDTH
+from nuvecgen.codegen.graph import build, lists
+from nuvecgen.codegen.graph.conditions import Need
+from nuvecgen.codegen.graph.node import Node, walk
+from nuvecgen.codegen.graph.primitive import Primitives
+from nuvecgen.codegen.kernel.binding import READS, can_name, wrapped_read
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Block, Branch, Let, Start, Statement, loops
+
+Definitions = Mapping[str, str]
+"""The variables that a block can have, and the value of each. A value may use earlier ones as
+`$name`. Only those that the block uses are declared."""
+
+
+class Printer(ABC):
+    margin: int
+    """The columns that a declaration takes besides its name and value."""
+    indent: str
+
+    def __init__(self, kernel: Kernel, arguments: Arguments, primitives: Primitives) -> None:
+        self.kernel, self.arguments, self.primitives = kernel, arguments, primitives
+        self.identifiers = arguments.identifiers
+        self.scope: dict[Node, Code] = {}
+        self.settled: Need = kernel.settled
+        self.free: dict[str, None] = {}
+        """The variables that the block so far uses and does not define."""
+        self._inlined: set[Node] = set()
+        self._open_lists: tuple[str, ...] = ()
+        self._lines: list[tuple[str, Sequence[str]]] = []
+
+    @abstractmethod
+    def spell(self, node: Node, operands: list[Code]) -> Code: ...
+
+    @abstractmethod
+    def declare(self, name: str, node: Node, code: Code) -> Code:
+        """Adds the statement that names `code`, and returns how to refer to it."""
+
+    @abstractmethod
+    def define(self, target: str, value: str) -> str:
+        """The line for an entry of some `Definitions`."""
+
+    @abstractmethod
+    def conditional(self, condition: str, lines: list[str]) -> list[str]: ...
+
+    @abstractmethod
+    def effect(self, statement: Statement) -> None:
+        """Prints any statement but a `Let` and a `Branch`."""
+
+    def function_body(self, definitions: Definitions) -> list[str]:
+        """A blank line ends the loads, and each loop."""
+        body, is_looped = self.kernel.body, bool(loops(self.kernel.body))
+        read = [at for at, own in enumerate(body) if isinstance(own, Let) and _is_read(own.value)]
+        with self.nested(definitions, is_indented=False) as lines:
+            is_due = is_looped
+            for at, statement in enumerate(body):
+                if is_due and (isinstance(statement, Let | Start) or self.is_apart(statement)):
+                    is_due = False
+                    self.add("")
+                self.statement(statement)
+                is_due |= bool(loops([statement])) if is_looped else [at] == read[-1:]
+        return lines
+
+    def is_apart(self, statement: Statement) -> bool:
+        """Whether it starts a new phase, if the statement before it ended one."""
+        return True
+
+    def block(self, block: Block) -> None:
+        for statement in block:
+            self.statement(statement)
+
+    def statement(self, statement: Statement) -> None:
+        if isinstance(statement, Let):
+            self.name(statement.value)
+        elif isinstance(statement, Branch):
+            with self.nested(settled=statement.condition) as lines:
+                self.block(statement.body)
+            self.add(
+                *(line.removeprefix(self.indent) for line in lines), when=[statement.condition]
+            )
+        else:
+            self.effect(statement)
+
+    def use(self, variable: str) -> str:
+        self.free[variable] = None
+        return variable
+
+    def filled(self, text: str) -> str:
+        template = Template(text)
+        return template.substitute({name: self.use(name) for name in template.get_identifiers()})
+
+    def variable(self, state: Node) -> str:
+        """Brings a variable into scope."""
+        self.scope[state] = Code(self.identifiers.get(state, hint(state, self.kernel, self.scope)))
+        return self.scope[state].text
+
+    def code(self, root: Node, taken: int = 0) -> Code:
+        """The text of `root`, to fit on a line of which `taken` columns are in use."""
+        for node in walk([root], lambda n: () if n in self.scope else self.kernel.operands(n)):
+            if node not in self.scope:
+                self.scope[node] = self._spell_briefly(node, taken)
+                self._inlined.add(node)
+        return self.scope[root]
+
+    def name(self, node: Node) -> None:
+        code = self.code(node, len(hint(node, self.kernel, self.scope)))
+        if self._can_name(node):
+            self._inlined.remove(node)
+            name = self.identifiers.get(node, hint(node, self.kernel, self.scope))
+            self.scope[node] = self.declare(name, node, code)
+
+    def fitting(self, line: Callable[[], str], nodes: Sequence[Node], room: int) -> str:
+        """`line()`, after naming the longest of `nodes` for as long as it does not fit."""
+        while len(text := line()) > room:
+            candidates = [node for node in nodes if self._can_name(node) and node.op not in READS]
+            if not candidates:
+                break
+            self.name(max(candidates, key=lambda node: len(self.scope[node].text)))
+        return text
+
+    def unsettled(self, conditions: Iterable[Node]) -> Need:
+        terms = (term for condition in conditions for term in build.terms("and", condition))
+        return tuple(term for term in terms if term not in self.settled)
+
+    def condition(self, conditions: Iterable[Node]) -> Code | None:
+        terms = self.unsettled(conditions)
+        return self.code(build.all_of(terms)) if terms else None
+
+    def add(self, *lines: str, when: Iterable[Node] = ()) -> None:
+        condition = self.condition(when)
+        self._lines.append((condition.text if condition else "", lines))
+
+    @contextmanager
+    def nested(
+        self,
+        definitions: Definitions | None = None,
+        *,
+        settled: Node = build.TRUE,
+        is_indented: bool = True,
+    ) -> Iterator[list[str]]:
+        """Names given inside a block end with it. Its lines are in the list once it ends."""
+        outer = self.scope, self._inlined, self.settled, self.margin, self._lines, self.free
+        self.scope, self._inlined = dict(self.scope), set(self._inlined)
+        self._lines, self.free, indent = [], {}, self.indent * is_indented
+        self.settled += tuple(build.terms("and", settled))
+        self.margin += len(indent)
+        lines: list[str] = []
+        yield lines
+        lines += (indent + line for line in (*self._declarations(definitions or {}), *self.lines()))
+        free = self.free
+        self.scope, self._inlined, self.settled, self.margin, self._lines, self.free = outer
+        self.free |= free
+
+    def entries(self, dim: str, body: Block) -> tuple[str, list[str]]:
+        """The counter and the lines of a loop along a list."""
+        counter = self.identifiers.get(("entry", dim, self._open_lists), dim.lower())
+        outer, self._open_lists = self._open_lists, (*self._open_lists, dim)
+        with self.nested() as lines:
+            self.scope = {node: code for node, code in self.scope.items() if dim not in node.dims}
+            self.scope[lists.entry(dim)] = Code(counter, is_weak=True)
+            self.block(body)
+        self._open_lists = outer
+        return counter, lines
+
+    def lines(self) -> list[str]:
+        """The statements so far. Neighbours with one condition share an `if`."""
+        lines = []
+        for condition, group in groupby(self._lines, lambda statement: statement[0]):
+            own = [line for _, statement in group for line in statement]
+            lines += self.conditional(condition, own) if condition else own
+        return lines
+
+    def _declarations(self, definitions: Definitions) -> list[str]:
+        lines: list[str] = []
+        for target, value in reversed([*definitions.items()]):
+            names = [part.split()[-1] for part in target.split(", ")]
+            if not self.free.keys().isdisjoint(names):
+                lines.insert(0, self.define(target, self.filled(value)))
+                self.free = {name: None for name in self.free if name not in names}
+        return lines
+
+    def _spell_briefly(self, node: Node, taken: int) -> Code:
+        operands = self.kernel.operands(node)
+
+        def spelled() -> Code:
+            return self.spell(node, [self.scope[operand] for operand in operands])
+
+        is_nested = bool(self.unsettled(self.kernel.need.get(node, ())))
+        room = WIDTH - self.margin - len(self.indent) * is_nested - max(taken + 2, 12)
+        self.fitting(lambda: spelled().text, operands, room)
+        return spelled()
+
+    def _can_name(self, node: Node) -> bool:
+        return node in self._inlined and can_name(node) and not self.scope[node].text.isidentifier()
+
+
+def _is_read(node: Node) -> bool:
+    return (wrapped_read(node) or node).op in READS

@@ -1,0 +1,81 @@
+"""How a Triton program finds its place in the grid, and its tile at each step of a loop."""
+
+from __future__ import annotations
+
+from nuvecgen.codegen.emit.printer import Definitions
+from nuvecgen.codegen.schedule.plan import Stage
+
+_PROGRAM = "tl.program_id(0).to(tl.int64)"
+_DOWN, _ACROSS = "tl.arange(0, ROWS)[:, None]", "tl.arange(0, COLS)[None, :]"
+_PIECE = {"piece": "tl.program_id(1).to(tl.int64)"}
+
+ROWS = {"row": f"$first_row + {_DOWN}", "row_inside": "$row < rows"}
+DEPTHS = {
+    "depth": "$first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)",
+    "depth_t": "$first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)",
+}
+FEATURES = {
+    "feature": "first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)",
+    "feature_t": "first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)",
+}
+
+
+def columns(end: str, *, may_be_ragged: bool) -> Definitions:
+    return {
+        "col": f"$first_col + {_ACROSS}",
+        "col_inside": f"_within($first_col, {end}, COLS{', $RAGGED' * may_be_ragged})",
+        "span": f"($first_col, {end}) if $RAGGED else None",
+        "covered": f"tl.minimum($first_col + COLS, {end}) - tl.maximum($first_col, 0)",
+    }
+
+
+def ragged_start(cols: str) -> str:
+    return f"_first_column($first_row, {cols}, $RAGGED)"
+
+
+def grid(stage: Stage, cols: str, *, may_be_ragged: bool) -> Definitions:
+    if stage.contraction:
+        return {
+            "matrix, first_row, first_col": f"_find_tile(rows, {cols}, ROWS, COLS)",
+            **ROWS,
+            "last_row": "tl.minimum($first_row + ROWS, rows) - 1",
+            "col": f"$first_col + {_ACROSS}",
+            "col_inside": f"$col < {cols}",
+            **_PIECE,
+        }
+    if stage.strips:
+        return _strips(stage, cols, is_kept=bool(stage.strips.kept))
+    if stage.is_looped:
+        return {"first_row": f"{_PROGRAM} * ROWS", **ROWS, **_PIECE}
+    masks = {"row_inside, col_inside": f"$row < rows, $col < {cols}"}
+    if not stage.is_tiled:
+        return {"row": f"{_PROGRAM} * ROWS + {_DOWN}", "col": f"{_ACROSS}.to(tl.int64)", **masks}
+    blocks = {"program, blocks": "tl.program_id(0), (rows - 1) // ROWS + 1"}
+    down, across = (f"($program {op} $blocks).to(tl.int64)" for op in ("%", "//"))
+    if not may_be_ragged:
+        return {
+            **blocks,
+            "row": f"{down} * ROWS + {_DOWN}",
+            "col": f"{across} * COLS + {_ACROSS}",
+            **masks,
+        }
+    return {
+        **blocks,
+        "first_row, tile": f"{down} * ROWS, {across}",
+        **ROWS,
+        "first_col": f"{ragged_start(cols)} + $tile * COLS",
+        **columns(cols, may_be_ragged=True),
+    }
+
+
+def _strips(stage: Stage, cols: str, *, is_kept: bool) -> Definitions:
+    if not is_kept and not stage.is_tiled:
+        return {"strip": _PROGRAM, "col": f"{_ACROSS}.to(tl.int64)", "col_inside": f"$col < {cols}"}
+    return {
+        "program": _PROGRAM,
+        "strip": "$program % strips",
+        "kept": "$program // strips" + " % kept_rows" * stage.is_tiled,
+        "tile": "$program // strips" + " // kept_rows" * is_kept,
+        "col": f"$tile * COLS + {_ACROSS}" if stage.is_tiled else f"{_ACROSS}.to(tl.int64)",
+        "col_inside": f"$col < {cols}",
+    }

@@ -1,0 +1,215 @@
+"""Triton's spelling of each statement."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nuvecgen.codegen.emit import combiners
+from nuvecgen.codegen.emit.arguments import Arguments
+from nuvecgen.codegen.emit.code import Code
+from nuvecgen.codegen.emit.identifiers import Identifiers
+from nuvecgen.codegen.emit.text import WIDTH
+from nuvecgen.codegen.emit.triton import positions
+from nuvecgen.codegen.emit.triton.syntax import Floats, TritonSyntax
+from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.combiner import Combiner, operands
+from nuvecgen.codegen.graph.dtypes import REAL
+from nuvecgen.codegen.graph.node import Node
+from nuvecgen.codegen.kernel.axes import COL, DEPTH, FEATURE, ROW, sure_axes
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Collective, Loop, Start, Statement, Store, Update, descend
+
+_SHAPES = {
+    (): "()",
+    (ROW,): "(ROWS, 1)",
+    (COL,): "(1, COLS)",
+    (ROW, COL): "(ROWS, COLS)",
+    (ROW, DEPTH): "(ROWS, DEPTH)",
+}
+
+
+class TritonPrinter(TritonSyntax):
+    def body(self) -> list[str]:
+        for statement, _ in descend(self.kernel.body):
+            for result in statement.results if isinstance(statement, Collective) else ():
+                self.variable(result)
+        stage, cols = self.kernel.stage, self.arguments.cols
+        return self.function_body(positions.grid(stage, cols, may_be_ragged=self._has_bulk()))
+
+    def define(self, target: str, value: str) -> str:
+        names = (name if name in self.free else "_" for name in target.split(", "))
+        return f"{', '.join(names)} = {value}"
+
+    def conditional(self, condition: str, lines: list[str]) -> list[str]:
+        return [f"if {condition}:", *(self.indent + line for line in lines)]
+
+    def effect(self, statement: Statement) -> None:
+        match statement:
+            case Start(state, Node() as initial, shape):
+                self._start(state, initial, _SHAPES[shape])
+            case Update(state, value):
+                self._update(state, value)
+            case Store(_, value, offset, mask):
+                self.add(
+                    self.fitting(lambda: self._store(statement), (value, offset, mask), self._room)
+                )
+            case Collective():
+                self._collective(statement)
+            case Loop():
+                ways = {
+                    ROW: self._rows,
+                    COL: self._columns,
+                    DEPTH: self._depth,
+                    FEATURE: self._features,
+                }
+                ways.get(statement.axis, self._list)(statement)
+            case _:
+                raise AssertionError(f"Code for tiles has no {type(statement).__name__}.")
+
+    @property
+    def _room(self) -> int:
+        return WIDTH - self.margin + len(" = ")
+
+    def _has_bulk(self) -> bool:
+        return any(self.kernel.is_bulk(*access) for access in self.kernel.accesses)
+
+    def _start(self, state: Node, initial: Node, shape: str) -> None:
+        name, dtype = self.variable(state), self.dtype(state.type.name)
+        if initial.op not in ("const", "limit"):
+            self.add(f"{name} = _tile({self.code(initial).text}, {dtype}, {shape[1:-1]})")
+        elif build.is_const(initial, 0):
+            self.add(f"{name} = tl.zeros({shape}, {dtype})")
+        else:
+            self.add(f"{name} = tl.full({shape}, {self.code(initial).text}, {dtype})")
+
+    def _update(self, state: Node, value: Node) -> None:
+        name = self.scope[state].text
+        is_sum = value.op == "add" and value.args[0] is state and value not in self.scope
+        operator, value = ("+=", value.args[1]) if is_sum else ("=", value)
+        self.add(f"{name} {operator} {self.code(value, len(name)).text}")
+
+    def _store(self, store: Store) -> str:
+        nodes, pointer = (
+            (store.value, store.offset, store.mask),
+            self.arguments.pointer(store.buffer.name),
+        )
+        value, offset, mask = map(self.code, nodes)
+        if store.value.op == "pair":
+            return f"_store_pair({pointer}, {offset.text}, {value.text}, {mask.text})"
+        address = self.address(store.buffer.name, store.offset, offset).text
+        axes = tuple(axis for axis in (ROW, COL) if any(axis in node.dims for node in nodes))
+        if not axes or not sure_axes(store.offset).issuperset(axes):
+            address = f"tl.broadcast_to({address}, {_SHAPES[axes] if axes else '(1, 1)'})"
+        if store.is_atomic or store.value.op == "const" or store.value.is_static:
+            value = self.strong(store.value, value)
+        if store.value.type == REAL and self.may_be_eight_bit(store.buffer.dtype):
+            # The gradient of a broadcast input is wider than it is declared.
+            value = Code(
+                f"_narrowed({self.strong(store.value, value).text}, {pointer}.dtype.element_ty)"
+            )
+        if not store.combine and self.kernel.is_bulk(store.buffer.name, store.offset):
+            return (
+                f"_store({pointer}, {offset.text}, {value.text}, {mask.text}, {self.use('span')})"
+            )
+        arguments = ", ".join(
+            [address, value.text, *([] if store.mask is build.TRUE else [mask.text])]
+        )
+        if store.combine == "maximum" and store.value.type == REAL:
+            return f"_atomic_maximum({arguments})"
+        if store.is_atomic:
+            kind = store.combine.removeprefix("bitwise_").removesuffix("imum")
+            return f'tl.atomic_{kind}({arguments}, sem="relaxed")'
+        return f"tl.store({arguments})"
+
+    def _collective(self, own: Collective) -> None:
+        results, carries = ([self.scope[n].text for n in ns] for ns in (own.results, own.carries))
+        for result, operand in zip(results, own.operands, strict=False):
+            code = self.code(operand, len(result))
+            if code.is_weak or not sure_axes(operand) >= {ROW, COL}:
+                value = code.text if operand.op == "const" else self.strong(operand, code).text
+                code = Code(f"_tile({value}, {self.dtype(operand.type.name)}, ROWS, COLS)")
+            self.add(f"{result} = {code.text}")
+        values, reverse = ", ".join(results), self.code(own.reverse).text
+        if own.combiner is None:
+            self.add(f"{values} = _sort_tile({results[0]}, {self.use(COL)})")
+            return
+        join, tiles = self._combiner(own.combiner), f"({values})" if results[1:] else values
+        self.add(
+            f"{values} = tl.associative_scan({tiles}, 1, {join}, {reverse})",
+            f"{values} = {join}({', '.join(carries)}, {values})",
+            *(f"{a} = _last({b}, COLS, {reverse})" for a, b in zip(carries, results, strict=True)),
+        )
+
+    def _combiner(self, combiner: Combiner) -> str:
+        """The name of the function that joins two of a scan's values."""
+
+        def operand(leaf: Node) -> str:
+            return leaf.name + str(leaf.value) * (len(combiner.bodies) > 1)
+
+        def printer(kernel: Kernel) -> TritonPrinter:
+            earlier, later = operands(combiner.types)
+            dtypes = {leaf.type.name: f"{operand(leaf)}.dtype" for leaf in earlier}
+            identifiers = Identifiers(["tl", *map(operand, (*earlier, *later))])
+            floats = Floats(dtypes.get(REAL.name, "tl.float32"), ())
+            own = TritonPrinter(kernel, Arguments(kernel, identifiers), self.primitives, floats)
+            own.precise, own.dtypes = "True", dtypes
+            return own
+
+        name = f"_{combiners.function_name(combiner)}"
+        spelled = combiners.spell(combiner, self.kernel, printer, operand)
+        results = [
+            Code(f"tl.cast({code.text}, {own}.dtype)") if code.is_weak else code
+            for code, own in zip(spelled.results, spelled.parameters, strict=False)
+        ]
+        self.combiners[name] = replace(spelled, results=results)
+        return name
+
+    def _rows(self, loop: Loop) -> None:
+        with self.nested(positions.ROWS) as lines:
+            self.block(loop.body)
+            self.add("first_row += strips * ROWS")
+        self.add(f"first_row = {self.use('strip')} * ROWS", "while first_row < rows:", *lines)
+
+    def _columns(self, loop: Loop) -> None:
+        first, end = self.code(loop.start), self.code(loop.end).text
+        start, is_ragged = self.strong(loop.start, first).text, self._has_bulk()
+        if is_ragged:
+            start = self.filled(positions.ragged_start(end))
+        elif build.is_const(loop.start, 0):
+            start = "tl.zeros((), tl.int64)"
+        counter, tile = "first_col", positions.columns(end, may_be_ragged=is_ragged)
+        if loop.reverse is not build.FALSE:
+            turned = f"_tile_start(done, {first.text}, {end}, COLS, {self.code(loop.reverse).text})"
+            counter, tile = "done", {"first_col": turned, **tile}
+        with self.nested(tile) as lines:
+            self.block(loop.body)
+            self.add(f"{counter} += COLS")
+        self.add(f"{counter} = {start}", f"while {counter} < {end}:", *lines)
+
+    def _depth(self, loop: Loop) -> None:
+        first, end, laps = (self.code(node).text for node in (loop.start, loop.end, loop.laps))
+        step, tile = self.use("DEPTH"), positions.DEPTHS
+        if not build.is_const(loop.start, 0):
+            self.add(f"first = _rounded_down({first}, {step})")
+            first = "first"
+        header = f"for first_depth in range({first}, {end}, {step}):"
+        if not build.is_const(loop.laps, 1):
+            # One flat loop, since Triton pipelines only the innermost.
+            length, offset = (end, "") if first == "0" else (f"{end} - {first}", f"{first} + ")
+            self.add(f"steps = tl.cdiv(tl.maximum({length}, 0), {step})")
+            header = f"for step in range(steps * {laps}):"
+            lap = {"lap": "tl.cast(step // steps, tl.int64)"}
+            tile = {**lap, "first_depth": f"{offset}step % steps * {step}", **tile}
+        with self.nested(tile) as lines:
+            self.block(loop.body)
+        self.add(header, *lines)
+
+    def _features(self, loop: Loop) -> None:
+        with self.nested(positions.FEATURES) as lines:
+            self.block(loop.body)
+        count = self.code(loop.end).text
+        self.add(f"for first_feature in range(0, {count}, {self.use('FEATURES')}):", *lines)
+
+    def _list(self, loop: Loop) -> None:
+        counter, lines = self.entries(loop.axis, loop.body)
+        self.add(f"for {counter} in tl.static_range({self.code(loop.end).text}):", *lines)

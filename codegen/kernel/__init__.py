@@ -1,0 +1,1 @@
+"""From a launch to a tree of statements, which both targets print."""

@@ -1,0 +1,42 @@
+"""The axes along which a kernel's values vary.
+
+Running values vary along `lane`, which has one slot per column of a tile or per thread. A product's
+tiles are `row` by `depth`, and `depth_t` by `col`: a transposed axis is another axis. Those of an
+inner product are `row` by `feature`, and `feature_t` by `depth`.
+"""
+
+from __future__ import annotations
+
+from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
+from nuvecgen.codegen.graph.node import Node, make, walk
+
+ROW, COL, LANE = "row", "col", "lane"
+KEPT, STRIP, TILE, PIECE = "kept", "strip", "tile", "piece"
+DEPTH, DEPTH_T, FEATURE, FEATURE_T = "depth", "depth_t", "feature", "feature_t"
+MATRIX, LAP, FIRST_ROW, LAST_ROW = "matrix", "lap", "first_row", "last_row"
+SPAN = "span"
+"""The columns that a thread holds at one time, in arrays."""
+
+MOVED_BY = {
+    COL: (COL, LANE, SPAN),
+    DEPTH: (DEPTH, DEPTH_T, LAP, LANE),
+    FEATURE: (FEATURE, FEATURE_T),
+}
+"""What changes with each step of a loop along an axis, if that is more than the axis itself."""
+
+COVERED = make("covered", (), INDEX, into=(LANE,))
+
+
+def inside(axis: str) -> Node:
+    return make("inside", (), BOOL, name=axis, into=(axis,))
+
+
+def sure_axes(root: Node) -> frozenset[str]:
+    """The axes that a value's tile has, whichever side each static choice takes."""
+    sure: dict[Node, frozenset[str]] = {}
+    for node in walk([root]):
+        if node.op == "where" and node.args[0].is_static:
+            sure[node] = sure[node.args[1]] & sure[node.args[2]]
+        else:
+            sure[node] = node.dims & frozenset(node.into).union(*map(sure.__getitem__, node.args))
+    return sure[root]

@@ -1,0 +1,94 @@
+"""A kernel: its statements, and what they need of the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.graph.conditions import Need, needs
+from nuvecgen.codegen.graph.node import Names, Node, walk
+from nuvecgen.codegen.graph.program import Buffer
+from nuvecgen.codegen.kernel.tree import Block, Let, Store, descend, operands_of
+from nuvecgen.codegen.schedule.plan import Plan, Stage
+
+
+@dataclass(frozen=True)
+class Kernel:
+    plan: Plan
+    stage: Stage
+    body: Block
+    names: Names
+    own_offsets: frozenset[tuple[str, Node]] = frozenset()
+    """Each buffer's offset at the kernel's own row and column."""
+
+    @cached_property
+    def extents(self) -> dict[str, Node]:
+        """The sizes that its grid needs."""
+        plan, stage, strips = self.plan, self.stage, self.stage.strips
+        extents = {"rows": (strips or stage).frame.rows, "cols": stage.frame.cols}
+        if strips:
+            extents |= {"strips": (strips.dim,)}
+            extents |= {"kept_rows": strips.kept} if strips.kept else {}
+        extents |= {"pieces": (stage.pieces.dim,)} if stage.pieces else {}
+        return {name: plan.count(dims) for name, dims in extents.items()}
+
+    def operands(self, node: Node) -> tuple[Node, ...]:
+        """Flags and extents arrive ready."""
+        return () if node.op == "flag" or node in self.extents.values() else node.args
+
+    @cached_property
+    def roots(self) -> list[tuple[Node, Node]]:
+        """Each node that a statement reads, and the condition of that statement."""
+        effects = (pair for pair in descend(self.body) if not isinstance(pair[0], Let))
+        return [(node, when) for effect, when in effects for node in operands_of(effect)]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        return walk((node for node, _ in self.roots), self.operands)
+
+    @cached_property
+    def need(self) -> dict[Node, Need]:
+        """A value is computed only under the static conditions that all of its uses share."""
+        return needs(self.roots, self.operands)
+
+    @cached_property
+    def stores(self) -> list[Store]:
+        return [statement for statement, _ in descend(self.body) if isinstance(statement, Store)]
+
+    @cached_property
+    def inputs(self) -> list[Buffer]:
+        loaded = {node.name for node in self.nodes if node.op in ("load", "run", "search")}
+        return [buffer for name, buffer in self.plan.buffers.items() if name in loaded]
+
+    @cached_property
+    def outputs(self) -> list[Buffer]:
+        stored = {store.buffer.name for store in self.stores}
+        return [buffer for name, buffer in self.plan.buffers.items() if name in stored]
+
+    @cached_property
+    def settled(self) -> Need:
+        """It runs only when its condition holds, and something that it writes is wanted."""
+        known = build.terms("and", self.stage.when)
+        buffers = [buffer for buffer in self.outputs if not buffer.is_optional]
+        present = [b for b in buffers if {*build.terms("and", b.when)} <= {*known}]
+        present += self.outputs if len(self.outputs) == 1 else []
+        return (*known, *(build.given(buffer.name) for buffer in present))
+
+    @cached_property
+    def accesses(self) -> list[tuple[str, Node]]:
+        """The buffer and the offset of each load, and of each store that has a place to itself."""
+        loads = [(node.name, node.args[0]) for node in self.nodes if node.op == "load"]
+        return loads + [(s.buffer.name, s.offset) for s in self.stores if not s.combine]
+
+    def is_bulk(self, buffer: str, offset: Node) -> bool:
+        """Whether an access takes a whole tile of a tensor that is laid out as the frame is, in a
+        kernel whose tiles may start at any column."""
+        stage, frame = self.stage, self.stage.frame
+        if stage.family not in ("pointwise", "loop") or stage.strips or stage.pieces:
+            return False
+        is_run = (
+            len(frame.cols) == 1 and frame.cols[0] not in self.plan.groups and not stage.is_tall
+        )
+        is_own = self.plan.buffers[buffer].dims == frame.rows + frame.cols
+        return is_own and is_run and not stage.doubling and (buffer, offset) in self.own_offsets

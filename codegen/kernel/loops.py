@@ -1,0 +1,35 @@
+"""Loop optimisations for both targets. Each is a rule from a statement to what replaces it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from nuvecgen.codegen.graph import build
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import (
+    Block,
+    Items,
+    Loop,
+    Start,
+    Statement,
+    transformed,
+    unbranched,
+    under,
+)
+
+
+def optimize_loops(kernel: Kernel) -> Kernel:
+    body = kernel.body
+    for rule in (_unswitch,):
+        body = transformed(body, rule)
+    return replace(kernel, body=body)
+
+
+def _unswitch(statement: Statement) -> Block:
+    """A loop runs only under the conditions that all of its work shares."""
+    if not isinstance(statement, Loop | Items):
+        return (statement,)
+    work = (when for own, when in unbranched(statement.body) if not isinstance(own, Start))
+    first, *others = (build.terms("and", when) for when in work)
+    shared = (term for term in first if all(term in terms for terms in others))
+    return under(build.all_of(shared), statement)

@@ -1,0 +1,35 @@
+"""The passes that take a launch to the tree that a target prints."""
+
+from __future__ import annotations
+
+from nuvecgen.codegen.graph.primitive import Primitives
+from nuvecgen.codegen.kernel.binding import bind
+from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.loops import optimize_loops
+from nuvecgen.codegen.kernel.pairing import join_pairs
+from nuvecgen.codegen.kernel.products import lower_products
+from nuvecgen.codegen.kernel.rows import lower_rows
+from nuvecgen.codegen.kernel.runs import share_runs
+from nuvecgen.codegen.kernel.thread_products import map_products
+from nuvecgen.codegen.kernel.thread_rows import map_rows
+from nuvecgen.codegen.schedule.plan import Plan, Stage
+
+
+def lower(plan: Plan, stage: Stage, primitives: Primitives, *, on_tiles: bool) -> Kernel:
+    """With `on_tiles` a reduction takes a whole tile, and otherwise each thread's own share."""
+    if stage.contraction:
+        return lower_products(plan, stage, primitives)
+    return lower_rows(plan, stage, primitives, on_tiles=on_tiles)
+
+
+def for_tiles(plan: Plan, stage: Stage, primitives: Primitives) -> Kernel:
+    """Code that speaks for a whole tile, as Triton's does."""
+    kernel = lower(plan, stage, primitives, on_tiles=True)
+    return bind(optimize_loops(share_runs(join_pairs(kernel))))
+
+
+def for_threads(plan: Plan, stage: Stage, primitives: Primitives) -> Kernel:
+    """Code that speaks for one thread, as Metal's does."""
+    kernel = lower(plan, stage, primitives, on_tiles=False)
+    mapped = map_products(kernel, primitives) if stage.contraction else map_rows(kernel)
+    return bind(optimize_loops(mapped))
