@@ -195,10 +195,10 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
@@ -231,10 +231,10 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -267,10 +267,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -306,13 +306,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -350,14 +350,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -392,6 +392,7 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
@@ -399,7 +400,6 @@ inline void complex_forward(
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -441,23 +441,23 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
+    const float grad_y = grad_y_items[i];
     const bool holds = x_real != 0.0f || x_imag != 0.0f;
     const float larger = maximum(precise::fabs(x_real), precise::fabs(x_imag));
     const bool holds_2 = larger == 0.0f;
@@ -465,12 +465,13 @@ inline void complex_vjp(
     const float scaled_imag = x_imag / larger;
     const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
     const float rsqrt_t1 = precise::rsqrt(t1);
-    const float grad_y = grad_y_items[i];
     const float grad_x_real = holds ? (holds_2 ? 0.0f : scaled_real * rsqrt_t1) * grad_y : 0.0f;
     grad_x_items[i] = grad_x_real;
     const float grad_x_imag = holds ? (holds_2 ? 0.0f : scaled_imag * rsqrt_t1) * grad_y : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -502,14 +503,15 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -518,19 +520,18 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
     const float tangent_x_real = tangent_x_items[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
     const float larger = maximum(precise::fabs(x_real), precise::fabs(x_imag));
     const bool holds = larger == 0.0f;
     const float scaled_real = x_real / larger;
     const float scaled_imag = x_imag / larger;
     const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
     const float rsqrt_t1 = precise::rsqrt(t1);
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float t2 = tangent_x_real * (holds ? 0.0f : scaled_real * rsqrt_t1);
     const float tangent_y = t2 + tangent_x_imag * (holds ? 0.0f : scaled_imag * rsqrt_t1);
     const float tangent_y_2 = x_real != 0.0f || x_imag != 0.0f ? tangent_y : 0.0f;

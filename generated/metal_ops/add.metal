@@ -166,13 +166,13 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool a = a_items[i];
@@ -209,13 +209,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
@@ -252,13 +252,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -297,12 +297,11 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_b = grad_y_items[i];
@@ -311,18 +310,18 @@ inline void vjp(
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -356,21 +355,21 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
@@ -407,13 +406,14 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long position = row * cols * 2;
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
@@ -422,19 +422,19 @@ inline void complex_forward(
   load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a_real = a_items[i];
     const float b_real = b_items[i];
-    const float y_real = a_real + b_real;
-    y_items[i] = y_real;
     const float a_imag = a_items_2[i];
     const float b_imag = b_items_2[i];
+    const float y_real = a_real + b_real;
+    y_items[i] = y_real;
     const float y_imag = a_imag + b_imag;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -467,19 +467,17 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_a_items[ITEMS];
+  float grad_a_items_2[ITEMS];
+  float grad_b_items[ITEMS];
+  float grad_b_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
-  const long position_2 = position + 1;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_a_items[ITEMS];
-  float grad_a_items_2[ITEMS];
-  float grad_b_items[ITEMS];
-  float grad_b_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -493,6 +491,8 @@ inline void complex_vjp(
       grad_b_items_2[i] = grad_y_imag;
     }
   }
+
+  const long position = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
       store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
@@ -501,10 +501,10 @@ inline void complex_vjp(
       store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position_2, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
@@ -515,10 +515,10 @@ inline void complex_vjp(
       store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position_2, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
     }
   }
 }
@@ -552,11 +552,10 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long position = row * cols * 2;
   const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
   const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
@@ -564,6 +563,8 @@ inline void complex_jvp(
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
   const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
@@ -581,19 +582,19 @@ inline void complex_jvp(
     load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a_real = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
-    const float tangent_y_real = tangent_a_real + tangent_b_real;
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
+    const float tangent_y_real = tangent_a_real + tangent_b_real;
+    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_a_imag + tangent_b_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

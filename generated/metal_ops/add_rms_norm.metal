@@ -225,11 +225,11 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   float lane_mean_square_sum = 0.0f;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   float residual_items[ITEMS];
   load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
   #pragma unroll
@@ -242,27 +242,25 @@ inline void forward(
     lane_mean_square_sum += col_inside ? h * h : 0.0f;
   }
 
+  float h_items[ITEMS];
+  float y_items[ITEMS];
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const long position = row * N;
   float weight_items[ITEMS];
   if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-  float h_items[ITEMS];
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float residual = residual_items[i];
+    const float weight = has_weight ? weight_items[i] : 1.0f;
     const float h = float(T(x + residual));
     h_items[i] = h;
-    const float weight = has_weight ? weight_items[i] : 1.0f;
     const float y = h * rstd * weight;
     y_items[i] = y;
   }
-  store_items(h_items, h_ptr, position, 1, span, row_inside);
-  store_items(y_items, y_ptr, position, 1, span, row_inside);
-
+  store_items(h_items, h_ptr, row * N, 1, span, row_inside);
+  store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   if (has_mean_square) {
     if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -300,11 +298,11 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_mean_square_sum = 0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float residual_items[ITEMS];
@@ -323,31 +321,29 @@ inline void forward_wide(
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float h_items[ITEMS];
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float residual_items[ITEMS];
     load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float h_items[ITEMS];
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
       const float residual = residual_items[i];
+      const float weight = has_weight ? weight_items[i] : 1.0f;
       const float h = float(T(x + residual));
       h_items[i] = h;
-      const float weight = has_weight ? weight_items[i] : 1.0f;
       const float y = h * rstd * weight;
       y_items[i] = y;
     }
-    store_items(h_items, h_ptr, position, 1, span, row_inside);
-    store_items(y_items, y_ptr, position, 1, span, row_inside);
+    store_items(h_items, h_ptr, row * N, 1, span, row_inside);
+    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_mean_square) {
     if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -381,13 +377,13 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   float lane_mean_square_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float residual_items[ITEMS];
@@ -445,8 +441,8 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float mean_square_sum_pieces_items[ITEMS];
     load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
         row_inside);
@@ -459,38 +455,36 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const long position = row * N;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float h_items[ITEMS];
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float residual_items[ITEMS];
     load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float h_items[ITEMS];
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
       const float residual = residual_items[i];
+      const float weight = has_weight ? weight_items[i] : 1.0f;
       const float h = float(T(x + residual));
       h_items[i] = h;
-      const float weight = has_weight ? weight_items[i] : 1.0f;
       const float y = h * rstd * weight;
       y_items[i] = y;
     }
-    store_items(h_items, h_ptr, position, 1, span, row_inside);
-    store_items(y_items, y_ptr, position, 1, span, row_inside);
+    store_items(h_items, h_ptr, row * N, 1, span, row_inside);
+    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_mean_square) {
     if (row_inside && piece == 0 && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -519,10 +513,10 @@ inline void vjp(
   const long strips = ints[3];
   const bool has_grad_y = ints[4];
   const bool has_weight = ints[5];
-  const bool has_grad_h = ints[6];
-  const bool has_grad_weight_partial = ints[7];
-  const bool has_grad_x = ints[8];
-  const bool has_grad_residual = ints[9];
+  const bool has_grad_x = ints[6];
+  const bool has_grad_h = ints[7];
+  const bool has_grad_residual = ints[8];
+  const bool has_grad_weight_partial = ints[9];
   const bool x_is_stretched = ints[10];
   const bool residual_is_stretched = ints[11];
   const Ints batch_axes = ints + ints[12];
@@ -535,89 +529,84 @@ inline void vjp(
   const long grad_h_n_stride = ints[19];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, N);
-  const long strip = block;
+  const long strip = team.index;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_y && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
-    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
-    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float lane_grad_rstd = 0.0f;
+    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
+    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
-      const float h = h_items[i];
-      if (has_grad_y) {
+    if (has_grad_y) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
         const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float h = h_items[i];
         const float t1 = grad_y * weight;
         lane_grad_rstd += col_inside ? t1 * h : 0.0f;
       }
     }
-
+    float grad_x_items[ITEMS];
+    float grad_residual_items[ITEMS];
     const long grad_h_row = has_grad_h ? strided_offset(row, batch_axes, grad_h_batch_strides) : 0;
-    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
-    const float rstd = precise::rsqrt(mean_square);
-    const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
-    const float t2 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
-    const long position = row * N;
     float grad_h_items[ITEMS];
     if (has_grad_h) {
       load_items(grad_h_items, grad_h_ptr, grad_h_row, grad_h_n_stride, span, row_inside);
     }
-    float grad_x_items[ITEMS];
-    float grad_residual_items[ITEMS];
+    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
+    const float rstd = precise::rsqrt(mean_square);
+    const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
+    const float t2 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_h = has_grad_h ? grad_h_items[i] : 0.0f;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
+      const float h = h_items[i];
       const float weight = has_grad_y ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float t1 = has_grad_y ? grad_y * weight : 0.0f;
       const float t3 = grad_h + (has_grad_y ? rstd * t1 : 0.0f);
-      const float h = h_items[i];
       const float t4 = h * rstd;
       const float grad_residual = has_grad_y ? t3 - t2 * t4 : t3;
       if (has_grad_x) grad_x_items[i] = grad_residual;
       if (has_grad_residual) grad_residual_items[i] = grad_residual;
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * t4 : 0.0f;
+      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t4 : 0.0f;
     }
     if (has_grad_x) {
       if (x_is_stretched) {
-        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+        store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
       }
     }
     if (has_grad_residual) {
       if (residual_is_stretched) {
-        store_items(grad_residual_items, reinterpret_cast<device float*>(grad_residual_ptr),
-            position, 1, span, row_inside);
+        store_items(grad_residual_items, reinterpret_cast<device float*>(grad_residual_ptr), row *
+            N, 1, span, row_inside);
       } else {
-        store_items(grad_residual_items, grad_residual_ptr, position, 1, span, row_inside);
+        store_items(grad_residual_items, grad_residual_ptr, row * N, 1, span, row_inside);
       }
     }
   }
-
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -650,11 +639,11 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_rstd = 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-  float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -708,13 +697,13 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
-  const long h_row = strided_offset(row, batch_axes, h_batch_strides);
   float lane_grad_rstd = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
+  const long h_row = strided_offset(row, batch_axes, h_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -758,8 +747,8 @@ inline void vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_rstd_pieces_items[ITEMS];
     load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -798,93 +787,90 @@ inline void vjp_wide(
   const long rows = ints[2];
   const long N = ints[3];
   const long strips = ints[4];
-  const bool has_grad_y = ints[5];
-  const bool has_grad_h = ints[6];
-  const bool has_weight = ints[7];
-  const bool has_grad_weight_partial = ints[8];
-  const bool has_grad_x = ints[9];
-  const bool has_grad_residual = ints[10];
+  const bool has_grad_x = ints[5];
+  const bool has_grad_y = ints[6];
+  const bool has_grad_h = ints[7];
+  const bool has_weight = ints[8];
+  const bool has_grad_residual = ints[9];
+  const bool has_grad_weight_partial = ints[10];
   const bool x_is_stretched = ints[11];
   const bool residual_is_stretched = ints[12];
   const Ints batch_axes = ints + ints[13];
-  const Ints grad_y_batch_strides = ints + ints[14];
-  const long grad_y_n_stride = ints[15];
-  const Ints h_batch_strides = ints + ints[16];
-  const long h_n_stride = ints[17];
-  const Ints grad_h_batch_strides = ints + ints[18];
-  const long grad_h_n_stride = ints[19];
-  const long weight_n_stride = ints[20];
+  const Ints grad_h_batch_strides = ints + ints[14];
+  const long grad_h_n_stride = ints[15];
+  const Ints grad_y_batch_strides = ints + ints[16];
+  const long grad_y_n_stride = ints[17];
+  const long weight_n_stride = ints[18];
+  const Ints h_batch_strides = ints + ints[19];
+  const long h_n_stride = ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
   const long strip = block;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_y && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float grad_x_items[ITEMS];
+    float grad_residual_items[ITEMS];
     const long grad_h_row = has_grad_h ? strided_offset(row, batch_axes, grad_h_batch_strides) : 0;
-    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
-    const float rstd = precise::rsqrt(mean_square);
-    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
-    const float grad_rstd = has_grad_y ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
-    const float t1 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
-    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-    const long position = row * N;
     float grad_h_items[ITEMS];
     if (has_grad_h) {
       load_items(grad_h_items, grad_h_ptr, grad_h_row, grad_h_n_stride, span, row_inside);
     }
+    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
+    const float rstd = precise::rsqrt(mean_square);
+    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
+    const float grad_rstd = has_grad_y ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
+    const float t1 = has_grad_y ? grad_rstd / float(N) / mean_square : 0.0f;
+    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
-    float grad_residual_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_h = has_grad_h ? grad_h_items[i] : 0.0f;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
+      const float h = h_items[i];
       const float weight = has_grad_y ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float t2 = grad_h + (has_grad_y ? rstd * (grad_y * weight) : 0.0f);
-      const float h = h_items[i];
       const float t3 = h * rstd;
       const float grad_residual = has_grad_y ? t2 - t1 * t3 : t2;
       if (has_grad_x) grad_x_items[i] = grad_residual;
       if (has_grad_residual) grad_residual_items[i] = grad_residual;
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * t3 : 0.0f;
+      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t3 : 0.0f;
     }
     if (has_grad_x) {
       if (x_is_stretched) {
-        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+        store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
       }
     }
     if (has_grad_residual) {
       if (residual_is_stretched) {
-        store_items(grad_residual_items, reinterpret_cast<device float*>(grad_residual_ptr),
-            position, 1, span, row_inside);
+        store_items(grad_residual_items, reinterpret_cast<device float*>(grad_residual_ptr), row *
+            N, 1, span, row_inside);
       } else {
-        store_items(grad_residual_items, grad_residual_ptr, position, 1, span, row_inside);
+        store_items(grad_residual_items, grad_residual_ptr, row * N, 1, span, row_inside);
       }
     }
   }
-
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -908,8 +894,8 @@ inline void vjp_finish(
   const bool row_inside = row < rows;
 
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_weight_partial_items[ITEMS];
     load_items(grad_weight_partial_items, grad_weight_partial_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -948,9 +934,9 @@ inline void jvp(
   const long N = ints[2];
   const bool has_tangent_x = ints[3];
   const bool has_tangent_residual = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_tangent_weight = ints[6];
-  const bool has_tangent_h = ints[7];
+  const bool has_tangent_h = ints[5];
+  const bool has_weight = ints[6];
+  const bool has_tangent_weight = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_x_batch_strides = ints + ints[9];
   const long tangent_x_n_stride = ints[10];
@@ -969,25 +955,25 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_residual_row = has_tangent_residual ?
-      strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
+  const long tangent_residual_row = has_tangent_residual ?
+      strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
   float tangent_residual_items[ITEMS];
   if (has_tangent_residual) {
     load_items(tangent_residual_items, tangent_residual_ptr, tangent_residual_row,
         tangent_residual_n_stride, span, row_inside);
   }
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+  const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
   float residual_items[ITEMS];
   load_items(residual_items, residual_ptr, residual_row, residual_n_stride, span, row_inside);
   #pragma unroll
@@ -996,16 +982,22 @@ inline void jvp(
     const bool col_inside = col < N;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-    const float tangent_h = tangent_x + tangent_residual;
     const float x = x_items[i];
     const float residual = residual_items[i];
     const float h = float(T(x + residual));
     if (has_tangent_x || has_tangent_residual) {
+      const float tangent_h = tangent_x + tangent_residual;
       lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
     }
     lane_mean_square_sum += col_inside ? h * h : 0.0f;
   }
 
+  float tangent_h_items[ITEMS];
+  float tangent_y_items[ITEMS];
+  float weight_items[ITEMS];
+  if ((has_tangent_x || has_tangent_residual) && has_weight) {
+    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+  }
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
@@ -1013,40 +1005,33 @@ inline void jvp(
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
   const float t1 = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) / mean_square :
       0.0f;
-  const long position = row * N;
-  float weight_items[ITEMS];
-  if ((has_tangent_x || has_tangent_residual) && has_weight) {
-    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-  }
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
   }
-  float tangent_h_items[ITEMS];
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-    const float tangent_h = tangent_x + tangent_residual;
-    if (has_tangent_h) tangent_h_items[i] = tangent_h;
-    const float weight = has_tangent_x || has_tangent_residual ?
-        (has_weight ? weight_items[i] : 1.0f) : 0.0f;
     const float x = x_items[i];
     const float residual = residual_items[i];
+    const float weight = has_tangent_x || has_tangent_residual ?
+        (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+    const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+    const float tangent_h = tangent_x + tangent_residual;
+    if (has_tangent_h) tangent_h_items[i] = tangent_h;
     const float h = float(T(x + residual));
     const float t2 = h * rstd;
     const float t3 = has_tangent_x || has_tangent_residual ? weight *
         (rstd * tangent_h - t1 * t2) : 0.0f;
-    const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
     const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
     const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_h) {
-    store_items(tangent_h_items, tangent_h_ptr, position, 1, span, row_inside);
+    store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
   }
-  store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
+  store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
 }
 
 // Rows of any width, a tile at a time.
@@ -1072,9 +1057,9 @@ inline void jvp_wide(
   const long N = ints[2];
   const bool has_tangent_x = ints[3];
   const bool has_tangent_residual = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_tangent_weight = ints[6];
-  const bool has_tangent_h = ints[7];
+  const bool has_tangent_h = ints[5];
+  const bool has_weight = ints[6];
+  const bool has_tangent_weight = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_x_batch_strides = ints + ints[9];
   const long tangent_x_n_stride = ints[10];
@@ -1092,16 +1077,16 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_mean_square_sum = 0.0f;
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long tangent_residual_row = has_tangent_residual ?
       strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1122,11 +1107,11 @@ inline void jvp_wide(
       const bool col_inside = col < N;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float tangent_h = tangent_x + tangent_residual;
       const float x = x_items[i];
       const float residual = residual_items[i];
       const float h = float(T(x + residual));
       if (has_tangent_x || has_tangent_residual) {
+        const float tangent_h = tangent_x + tangent_residual;
         lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
       }
       lane_mean_square_sum += col_inside ? h * h : 0.0f;
@@ -1140,9 +1125,10 @@ inline void jvp_wide(
       team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
   const float t1 = has_tangent_x || has_tangent_residual ? tangent_y_sum / float(N) / mean_square :
       0.0f;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_h_items[ITEMS];
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1165,31 +1151,29 @@ inline void jvp_wide(
     if (has_tangent_weight) {
       load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
     }
-    float tangent_h_items[ITEMS];
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float tangent_h = tangent_x + tangent_residual;
-      if (has_tangent_h) tangent_h_items[i] = tangent_h;
-      const float weight = has_tangent_x || has_tangent_residual ?
-          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float x = x_items[i];
       const float residual = residual_items[i];
+      const float weight = has_tangent_x || has_tangent_residual ?
+          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+      const float tangent_h = tangent_x + tangent_residual;
+      if (has_tangent_h) tangent_h_items[i] = tangent_h;
       const float h = float(T(x + residual));
       const float t2 = h * rstd;
       const float t3 = has_tangent_x || has_tangent_residual ? weight *
           (rstd * tangent_h - t1 * t2) : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
       const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
       const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_h) {
-      store_items(tangent_h_items, tangent_h_ptr, position, 1, span, row_inside);
+      store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
     }
-    store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
+    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
   }
 }
 
@@ -1213,9 +1197,9 @@ inline void jvp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_tangent_x = ints[5];
-  const bool has_tangent_residual = ints[6];
-  const bool has_tangent_y_sum_pieces = ints[7];
+  const bool has_tangent_y_sum_pieces = ints[5];
+  const bool has_tangent_x = ints[6];
+  const bool has_tangent_residual = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_x_batch_strides = ints + ints[9];
   const long tangent_x_n_stride = ints[10];
@@ -1231,18 +1215,18 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_mean_square_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long tangent_residual_row = has_tangent_residual ?
       strided_offset(row, batch_axes, tangent_residual_batch_strides) : 0;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     if (has_tangent_y_sum_pieces && has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1263,10 +1247,12 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
       const float residual = residual_items[i];
+      const float tangent_x = has_tangent_y_sum_pieces ?
+          (has_tangent_x ? tangent_x_items[i] : 0.0f) : 0.0f;
+      const float tangent_residual = has_tangent_y_sum_pieces ?
+          (has_tangent_residual ? tangent_residual_items[i] : 0.0f) : 0.0f;
       const float h = float(T(x + residual));
       if (has_tangent_y_sum_pieces) {
-        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-        const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
         const float tangent_h = tangent_x + tangent_residual;
         lane_tangent_y_sum += col_inside ? tangent_h * h : 0.0f;
       }
@@ -1274,12 +1260,13 @@ inline void jvp_pieces(
     }
   }
 
-  const long position = row * pieces + piece;
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  if (row_inside && team.lane == 0) mean_square_sum_pieces_ptr[position] = mean_square_sum;
+  const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) mean_square_sum_pieces_ptr[position] = mean_square_sum;
   if (has_tangent_y_sum_pieces) {
     const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
+    if (mask) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
   }
 }
 
@@ -1311,9 +1298,9 @@ inline void jvp_join(
   const long width = ints[4];
   const bool has_tangent_x = ints[5];
   const bool has_tangent_residual = ints[6];
-  const bool has_weight = ints[7];
-  const bool has_tangent_weight = ints[8];
-  const bool has_tangent_h = ints[9];
+  const bool has_tangent_h = ints[7];
+  const bool has_weight = ints[8];
+  const bool has_tangent_weight = ints[9];
   const Ints batch_axes = ints + ints[10];
   const Ints tangent_x_batch_strides = ints + ints[11];
   const long tangent_x_n_stride = ints[12];
@@ -1334,30 +1321,32 @@ inline void jvp_join(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float tangent_y_sum_pieces_items[ITEMS];
     if (has_tangent_x || has_tangent_residual) {
-      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, position, 1, span,
+      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * pieces, 1, span,
           row_inside);
     }
     float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, position, 1, span,
+    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
+      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+      const float tangent_y_sum_pieces = has_tangent_x || has_tangent_residual ?
+          tangent_y_sum_pieces_items[i] : 0.0f;
       if (has_tangent_x || has_tangent_residual) {
-        const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
         lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
       }
-      const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
       lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long tangent_residual_row = has_tangent_residual ?
@@ -1371,11 +1360,10 @@ inline void jvp_join(
       0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long residual_row = strided_offset(row, batch_axes, residual_batch_strides);
-  const long position_2 = row * N;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float tangent_h_items[ITEMS];
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1398,31 +1386,29 @@ inline void jvp_join(
     if (has_tangent_weight) {
       load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
     }
-    float tangent_h_items[ITEMS];
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const float tangent_residual = has_tangent_residual ? tangent_residual_items[i] : 0.0f;
-      const float tangent_h = tangent_x + tangent_residual;
-      if (has_tangent_h) tangent_h_items[i] = tangent_h;
-      const float weight = has_tangent_x || has_tangent_residual ?
-          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float x = x_items[i];
       const float residual = residual_items[i];
+      const float weight = has_tangent_x || has_tangent_residual ?
+          (has_weight ? weight_items[i] : 1.0f) : 0.0f;
+      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+      const float tangent_h = tangent_x + tangent_residual;
+      if (has_tangent_h) tangent_h_items[i] = tangent_h;
       const float h = float(T(x + residual));
       const float t2 = h * rstd;
       const float t3 = has_tangent_x || has_tangent_residual ? weight *
           (rstd * tangent_h - t1 * t2) : 0.0f;
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
       const float t4 = has_tangent_x || has_tangent_residual ? t3 : 0.0f;
       const float tangent_y = t4 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_h) {
-      store_items(tangent_h_items, tangent_h_ptr, position_2, 1, span, row_inside);
+      store_items(tangent_h_items, tangent_h_ptr, row * N, 1, span, row_inside);
     }
-    store_items(tangent_y_items, tangent_y_ptr, position_2, 1, span, row_inside);
+    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
   }
 }
 

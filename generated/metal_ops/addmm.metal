@@ -323,15 +323,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -391,14 +391,15 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -407,7 +408,7 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -417,9 +418,8 @@ inline void forward(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -448,8 +448,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -468,15 +468,17 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -485,7 +487,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -495,9 +497,8 @@ inline void forward_pieces(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -536,8 +537,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -593,14 +594,15 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
+  float grad_a_product_items[ITEMS];
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -610,7 +612,7 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -620,9 +622,8 @@ inline void vjp_1(
     }
     multiply_add(grad_a_product_so_far, team, shared);
   }
-
-  float grad_a_product_items[ITEMS];
   spill(grad_a_product_items, grad_a_product_so_far, team, shared);
+
   const bool holds = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -653,8 +654,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -673,15 +674,17 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
+  float grad_a_product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -691,7 +694,7 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -701,9 +704,8 @@ inline void vjp_pieces_1(
     }
     multiply_add(grad_a_product_so_far, team, shared);
   }
-
-  float grad_a_product_items[ITEMS];
   spill(grad_a_product_items, grad_a_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -735,8 +737,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_product_pieces_items[ITEMS];
     load_items(grad_a_product_pieces_items, grad_a_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -789,14 +791,15 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
+  float grad_b_product_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -805,7 +808,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -816,9 +819,8 @@ inline void vjp_2(
     }
     multiply_add(grad_b_product_so_far, team, shared);
   }
-
-  float grad_b_product_items[ITEMS];
   spill(grad_b_product_items, grad_b_product_so_far, team, shared);
+
   const bool holds = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -849,8 +851,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -869,15 +871,17 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
+  float grad_b_product_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -886,7 +890,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -897,9 +901,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_b_product_so_far, team, shared);
   }
-
-  float grad_b_product_items[ITEMS];
   spill(grad_b_product_items, grad_b_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -931,8 +934,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_product_pieces_items[ITEMS];
     load_items(grad_b_product_pieces_items, grad_b_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -980,13 +983,13 @@ inline void vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_c_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_c_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -1020,8 +1023,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const bool has_tangent_c = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1049,20 +1052,22 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_product_items_2[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -1072,12 +1077,12 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
         const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
@@ -1088,10 +1093,10 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
         const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
         set_left(shared, team, i, tangent_a);
@@ -1099,7 +1104,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -1111,27 +1116,25 @@ inline void jvp(
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   const long tangent_c_row = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
+    const bool mask_3 = row_inside && col_inside;
+    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset + col * tangent_c_n_stride : 0;
+    const float tangent_c = has_tangent_c ?
+        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
     const float t1 = has_tangent_a || has_tangent_b ?
         (has_tangent_a ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
     const float t2 = has_tangent_a || has_tangent_b ?
         (has_tangent_b ? tangent_product_product_items[i] : 0.0f) : 0.0f;
     const float tangent_product = has_tangent_a || has_tangent_b ? t1 + t2 : 0.0f;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const bool mask_3 = row_inside && col_inside;
-    const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset + col * tangent_c_n_stride : 0;
-    const float tangent_c = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
     const float t3 = has_tangent_a || has_tangent_b ? alpha * tangent_product : 0.0f;
     const float tangent_y = t3 + (has_tangent_c ? beta * tangent_c : 0.0f);
     if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = T(tangent_y);
@@ -1157,13 +1160,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_product_pieces_2 = ints[9];
-  const bool has_tangent_product_product_pieces = ints[10];
+  const bool has_tangent_product_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1187,21 +1190,24 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -1211,13 +1217,13 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
+        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
@@ -1230,10 +1236,10 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
             tangent_a_k_stride : 0;
         const float tangent_a = has_tangent_a ?
@@ -1243,7 +1249,7 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -1255,24 +1261,20 @@ inline void jvp_pieces(
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position_2] =
-          tangent_product_product_items_2[i];
+      if (mask_3) tangent_product_product_pieces_ptr[position] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position_2] =
-          tangent_product_product_items[i];
+      if (mask_3) tangent_product_product_pieces_2_ptr[position] = tangent_product_product_items[i];
     }
   }
 }
@@ -1295,8 +1297,8 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const bool has_tangent_c = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_c_batch_strides = ints + ints[9];
@@ -1311,8 +1313,8 @@ inline void jvp_join(
 
   float lane_tangent_product_product = 0.0f;
   float lane_tangent_product_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
@@ -1327,12 +1329,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_product_pieces_2 = has_tangent_b ?
+          tangent_product_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_product_pieces = has_tangent_a ?
+          tangent_product_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_product_pieces_2 = tangent_product_product_pieces_2_items[i];
         lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_product_pieces = tangent_product_product_pieces_items[i];
         lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
       }
     }
@@ -1396,18 +1400,18 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_product_imag_product = 0.0f;
+  float lane_product_imag_product_2 = 0.0f;
+  float lane_product_real_product = 0.0f;
+  float lane_product_real_product_2 = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product_imag_product = 0.0f;
-  float lane_product_imag_product_2 = 0.0f;
-  float lane_product_real_product = 0.0f;
-  float lane_product_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     const long a_offset = (a_row + m * a_m_stride) * 2;
     const long a_offset_2 = a_k_stride * 2;
     float a_items[ITEMS];
@@ -1426,9 +1430,9 @@ inline void complex_forward_vectors(
       const bool col_inside = col < K;
       const float a_imag = a_items[i];
       const float b_real = b_items[i];
-      lane_product_imag_product += col_inside ? a_imag * b_real : 0.0f;
       const float a_real = a_items_2[i];
       const float b_imag = b_items_2[i];
+      lane_product_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_product_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_product_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_product_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1443,13 +1447,14 @@ inline void complex_forward_vectors(
   const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
   const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[position] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
   const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (mask) y_ptr[position + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1489,17 +1494,21 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
+  float product_imag_product_items[ITEMS];
+  Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float product_imag_product_items_2[ITEMS];
+  Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
+  float product_real_product_items[ITEMS];
+  Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float product_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1509,7 +1518,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1522,7 +1531,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1532,7 +1541,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1545,7 +1554,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1555,7 +1564,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1568,7 +1577,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1578,7 +1587,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1589,29 +1598,25 @@ inline void complex_forward(
     }
     multiply_add(product_real_product_so_far_2, team, shared);
   }
-
-  float product_imag_product_items[ITEMS];
   spill(product_imag_product_items, product_imag_product_so_far, team, shared);
-  float product_imag_product_items_2[ITEMS];
   spill(product_imag_product_items_2, product_imag_product_so_far_2, team, shared);
-  float product_real_product_items[ITEMS];
   spill(product_real_product_items, product_real_product_so_far, team, shared);
-  float product_real_product_items_2[ITEMS];
   spill(product_real_product_items_2, product_real_product_so_far_2, team, shared);
+
   const long c_row = strided_offset(matrix, batch_axes, c_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float product_real = product_real_product_items_2[i] - product_real_product_items[i];
     const long c_offset = (c_row + row * c_m_stride + col * c_n_stride) * 2;
     const bool mask_3 = row_inside && col_inside;
     const float c_real = mask_3 ? float(c_ptr[c_offset]) : 0.0f;
+    const float c_imag = mask_3 ? float(c_ptr[c_offset + 1]) : 0.0f;
+    const float product_real = product_real_product_items_2[i] - product_real_product_items[i];
     const float y_real = product_real * alpha + c_real * beta;
     const long position = ((matrix * rows + row) * N + col) * 2;
     if (mask_3) y_ptr[position] = T(y_real);
     const float product_imag = product_imag_product_items_2[i] + product_imag_product_items[i];
-    const float c_imag = mask_3 ? float(c_ptr[c_offset + 1]) : 0.0f;
     const float y_imag = product_imag * alpha + c_imag * beta;
     if (mask_3) y_ptr[position + 1] = T(y_imag);
   }
@@ -1635,8 +1640,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1655,18 +1660,23 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
+  float product_imag_product_items[ITEMS];
+  Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float product_imag_product_items_2[ITEMS];
+  Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
+  float product_real_product_items[ITEMS];
+  Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float product_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> product_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> product_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> product_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1676,7 +1686,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1689,7 +1699,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1699,7 +1709,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1712,7 +1722,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1722,7 +1732,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1735,7 +1745,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1745,7 +1755,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1756,25 +1766,21 @@ inline void complex_forward_pieces(
     }
     multiply_add(product_real_product_so_far_2, team, shared);
   }
-
-  float product_imag_product_items[ITEMS];
   spill(product_imag_product_items, product_imag_product_so_far, team, shared);
-  float product_imag_product_items_2[ITEMS];
   spill(product_imag_product_items_2, product_imag_product_so_far_2, team, shared);
-  float product_real_product_items[ITEMS];
   spill(product_real_product_items, product_real_product_so_far, team, shared);
-  float product_real_product_items_2[ITEMS];
   spill(product_real_product_items_2, product_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) product_real_product_pieces_ptr[position_2] = product_real_product_items_2[i];
-    if (mask_3) product_real_product_pieces_2_ptr[position_2] = product_real_product_items[i];
-    if (mask_3) product_imag_product_pieces_ptr[position_2] = product_imag_product_items_2[i];
-    if (mask_3) product_imag_product_pieces_2_ptr[position_2] = product_imag_product_items[i];
+    if (mask_3) product_real_product_pieces_ptr[position] = product_real_product_items_2[i];
+    if (mask_3) product_real_product_pieces_2_ptr[position] = product_real_product_items[i];
+    if (mask_3) product_imag_product_pieces_ptr[position] = product_imag_product_items_2[i];
+    if (mask_3) product_imag_product_pieces_2_ptr[position] = product_imag_product_items[i];
   }
 }
 
@@ -1814,8 +1820,8 @@ inline void complex_forward_join(
   float lane_product_imag_product_2 = 0.0f;
   float lane_product_real_product = 0.0f;
   float lane_product_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_imag_product_pieces_2_items[ITEMS];
     load_items(product_imag_product_pieces_2_items, product_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -1833,12 +1839,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float product_imag_product_pieces_2 = product_imag_product_pieces_2_items[i];
-      lane_product_imag_product += col_inside ? product_imag_product_pieces_2 : 0.0f;
       const float product_imag_product_pieces = product_imag_product_pieces_items[i];
-      lane_product_imag_product_2 += col_inside ? product_imag_product_pieces : 0.0f;
       const float product_real_product_pieces_2 = product_real_product_pieces_2_items[i];
-      lane_product_real_product += col_inside ? product_real_product_pieces_2 : 0.0f;
       const float product_real_product_pieces = product_real_product_pieces_items[i];
+      lane_product_imag_product += col_inside ? product_imag_product_pieces_2 : 0.0f;
+      lane_product_imag_product_2 += col_inside ? product_imag_product_pieces : 0.0f;
+      lane_product_real_product += col_inside ? product_real_product_pieces_2 : 0.0f;
       lane_product_real_product_2 += col_inside ? product_real_product_pieces : 0.0f;
     }
   }
@@ -1855,13 +1861,14 @@ inline void complex_forward_join(
   const float c_real = row_inside ? float(c_ptr[c_offset]) : 0.0f;
   const float y_real = product_real * alpha + c_real * beta;
   const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[position] = T(y_real);
   const float product_imag_product = team_reduce<Sum>(lane_product_imag_product_2, team, shared);
   const float product_imag_product_2 = team_reduce<Sum>(lane_product_imag_product, team, shared);
   const float product_imag = product_imag_product + product_imag_product_2;
   const float c_imag = row_inside ? float(c_ptr[c_offset + 1]) : 0.0f;
   const float y_imag = product_imag * alpha + c_imag * beta;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (mask) y_ptr[position + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1896,17 +1903,21 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1917,7 +1928,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1930,7 +1941,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1941,7 +1952,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1954,7 +1965,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1965,7 +1976,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1978,7 +1989,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1989,7 +2000,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -2000,15 +2011,11 @@ inline void complex_vjp_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   const bool holds = N > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -2051,8 +2058,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -2071,18 +2078,23 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -2093,7 +2105,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -2106,7 +2118,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -2117,7 +2129,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -2130,7 +2142,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -2141,7 +2153,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -2154,7 +2166,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -2165,7 +2177,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -2176,25 +2188,21 @@ inline void complex_vjp_pieces_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * K + col;
+    const long position = ((piece * batch + matrix) * rows + row) * K + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
+    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
+    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
+    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2228,8 +2236,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2247,12 +2255,12 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
@@ -2263,21 +2271,20 @@ inline void complex_vjp_join_1(
   const float t1 = holds ? grad_a_real_product_2 * alpha : 0.0f;
   const float grad_a_real = (holds ? grad_a_real_product * alpha : 0.0f) + t1;
   const long position = row * 2;
+  const bool mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position] =
-        grad_a_real;
+    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position] = T(grad_a_real);
+    if (mask) grad_a_ptr[position] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float t2 = holds ? grad_a_imag_product_2 * alpha : 0.0f;
   const float grad_a_imag = (holds ? grad_a_imag_product * alpha : 0.0f) - t2;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] =
-        grad_a_imag;
+    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (mask) grad_a_ptr[position + 1] = T(grad_a_imag);
   }
 }
 
@@ -2313,17 +2320,21 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2333,7 +2344,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2347,7 +2358,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2357,7 +2368,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2371,7 +2382,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2381,7 +2392,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2395,7 +2406,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2405,7 +2416,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2417,15 +2428,11 @@ inline void complex_vjp_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   const bool holds = M > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -2468,8 +2475,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2488,18 +2495,23 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2509,7 +2521,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2523,7 +2535,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2533,7 +2545,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2547,7 +2559,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2557,7 +2569,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2571,7 +2583,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2581,7 +2593,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2593,25 +2605,21 @@ inline void complex_vjp_pieces_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
+    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
+    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
+    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2645,8 +2653,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2664,12 +2672,12 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
@@ -2680,21 +2688,20 @@ inline void complex_vjp_join_2(
   const float t1 = holds ? grad_b_real_product_2 * alpha : 0.0f;
   const float grad_b_real = (holds ? grad_b_real_product * alpha : 0.0f) + t1;
   const long position = row * 2;
+  const bool mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position] =
-        grad_b_real;
+    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position] = T(grad_b_real);
+    if (mask) grad_b_ptr[position] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float t2 = holds ? grad_b_imag_product_2 * alpha : 0.0f;
   const float grad_b_imag = (holds ? grad_b_imag_product * alpha : 0.0f) - t2;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] =
-        grad_b_imag;
+    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (mask) grad_b_ptr[position + 1] = T(grad_b_imag);
   }
 }
 
@@ -2725,27 +2732,28 @@ inline void complex_vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_c_items[ITEMS];
+  float grad_c_items_2[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
-  const long position = row * N * 2;
   const long grad_y_offset = (grad_y_row + m * grad_y_m_stride) * 2;
   const long grad_y_offset_2 = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_c_items[ITEMS];
-  float grad_c_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
     const float grad_c_real = grad_y_real * beta;
     grad_c_items[i] = grad_c_real;
-    const float grad_y_imag = grad_y_items_2[i];
     const float grad_c_imag = grad_y_imag * beta;
     grad_c_items_2[i] = grad_c_imag;
   }
+
+  const long position = row * N * 2;
   if (c_is_stretched) {
     store_items(grad_c_items, reinterpret_cast<device float*>(grad_c_ptr), position, 2, span,
         row_inside);
@@ -2779,8 +2787,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const bool has_tangent_c = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2808,26 +2816,34 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_4[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2837,7 +2853,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2851,7 +2867,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2861,7 +2877,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2877,7 +2893,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2888,7 +2904,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2901,7 +2917,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2912,7 +2928,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2927,7 +2943,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2937,7 +2953,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2951,7 +2967,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2961,7 +2977,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2977,7 +2993,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2988,7 +3004,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3001,7 +3017,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -3012,7 +3028,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3024,29 +3040,29 @@ inline void complex_jvp(
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_product_imag_product_items[ITEMS];
   spill(tangent_product_imag_product_items, tangent_product_imag_product_so_far, team, shared);
-  float tangent_product_imag_product_items_2[ITEMS];
   spill(tangent_product_imag_product_items_2, tangent_product_imag_product_so_far_2, team, shared);
-  float tangent_product_imag_product_items_3[ITEMS];
   spill(tangent_product_imag_product_items_3, tangent_product_imag_product_so_far_3, team, shared);
-  float tangent_product_imag_product_items_4[ITEMS];
   spill(tangent_product_imag_product_items_4, tangent_product_imag_product_so_far_4, team, shared);
-  float tangent_product_real_product_items[ITEMS];
   spill(tangent_product_real_product_items, tangent_product_real_product_so_far, team, shared);
-  float tangent_product_real_product_items_2[ITEMS];
   spill(tangent_product_real_product_items_2, tangent_product_real_product_so_far_2, team, shared);
-  float tangent_product_real_product_items_3[ITEMS];
   spill(tangent_product_real_product_items_3, tangent_product_real_product_so_far_3, team, shared);
-  float tangent_product_real_product_items_4[ITEMS];
   spill(tangent_product_real_product_items_4, tangent_product_real_product_so_far_4, team, shared);
+
   const long tangent_c_row = has_tangent_c ?
       strided_offset(matrix, batch_axes, tangent_c_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
+    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
+    const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + col * tangent_c_n_stride) *
+        2 : 0;
+    const bool mask_3 = row_inside && col_inside;
+    const float tangent_c_real = has_tangent_c ?
+        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
+    const float tangent_c_imag = has_tangent_c ?
+        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
     const float t1 = has_tangent_a ? tangent_product_real_product_items_4[i] -
         tangent_product_real_product_items_3[i] : 0.0f;
     const float t2 = has_tangent_b ? tangent_product_real_product_items_2[i] -
@@ -3054,27 +3070,21 @@ inline void complex_jvp(
     const float t3 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) : 0.0f;
     const float tangent_product_real = has_tangent_a || has_tangent_b ? t3 +
         (has_tangent_b ? t2 : 0.0f) : 0.0f;
-    const long tangent_c_offset = has_tangent_c ? tangent_c_row + row * tangent_c_m_stride : 0;
-    const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + col * tangent_c_n_stride) *
-        2 : 0;
-    const bool mask_3 = row_inside && col_inside;
-    const float tangent_c_real = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
     const float t4 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-    const float tangent_y_real = t4 + (has_tangent_c ? tangent_c_real * beta : 0.0f);
+    const float t5 = has_tangent_c ? tangent_c_real * beta : 0.0f;
+    const float tangent_y_real = (has_tangent_a || has_tangent_b ? t4 : 0.0f) + t5;
     const long position = ((matrix * rows + row) * N + col) * 2;
     if (mask_3) tangent_y_ptr[position] = T(tangent_y_real);
-    const float t5 = has_tangent_a ? tangent_product_imag_product_items_4[i] +
+    const float t6 = has_tangent_a ? tangent_product_imag_product_items_4[i] +
         tangent_product_imag_product_items_3[i] : 0.0f;
-    const float t6 = has_tangent_b ? tangent_product_imag_product_items_2[i] +
+    const float t7 = has_tangent_b ? tangent_product_imag_product_items_2[i] +
         tangent_product_imag_product_items[i] : 0.0f;
-    const float t7 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t5 : 0.0f) : 0.0f;
-    const float tangent_product_imag = has_tangent_a || has_tangent_b ? t7 +
-        (has_tangent_b ? t6 : 0.0f) : 0.0f;
-    const float tangent_c_imag = has_tangent_c ?
-        (mask_3 ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
-    const float t8 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-    const float tangent_y_imag = t8 + (has_tangent_c ? tangent_c_imag * beta : 0.0f);
+    const float t8 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) : 0.0f;
+    const float tangent_product_imag = has_tangent_a || has_tangent_b ? t8 +
+        (has_tangent_b ? t7 : 0.0f) : 0.0f;
+    const float t9 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
+    const float t10 = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+    const float tangent_y_imag = (has_tangent_a || has_tangent_b ? t9 : 0.0f) + t10;
     if (mask_3) tangent_y_ptr[position + 1] = T(tangent_y_imag);
   }
 }
@@ -3104,14 +3114,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_product_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_product_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_product_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_product_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_product_imag_product_pieces = ints[12];
   const bool has_tangent_product_real_product_pieces_4 = ints[13];
   const bool has_tangent_product_real_product_pieces_3 = ints[14];
@@ -3140,27 +3150,36 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_product_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_product_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -3170,14 +3189,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -3190,7 +3209,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -3200,14 +3219,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -3221,11 +3240,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
@@ -3235,7 +3254,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3250,11 +3269,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
@@ -3264,7 +3283,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3279,7 +3298,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -3289,14 +3308,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -3310,7 +3329,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -3320,14 +3339,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -3340,11 +3359,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
@@ -3354,7 +3373,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3369,11 +3388,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
@@ -3383,7 +3402,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3395,59 +3414,51 @@ inline void complex_jvp_pieces(
       multiply_add(tangent_product_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_product_imag_product_items[ITEMS];
   spill(tangent_product_imag_product_items, tangent_product_imag_product_so_far, team, shared);
-  float tangent_product_imag_product_items_2[ITEMS];
   spill(tangent_product_imag_product_items_2, tangent_product_imag_product_so_far_2, team, shared);
-  float tangent_product_imag_product_items_3[ITEMS];
   spill(tangent_product_imag_product_items_3, tangent_product_imag_product_so_far_3, team, shared);
-  float tangent_product_imag_product_items_4[ITEMS];
   spill(tangent_product_imag_product_items_4, tangent_product_imag_product_so_far_4, team, shared);
-  float tangent_product_real_product_items[ITEMS];
   spill(tangent_product_real_product_items, tangent_product_real_product_so_far, team, shared);
-  float tangent_product_real_product_items_2[ITEMS];
   spill(tangent_product_real_product_items_2, tangent_product_real_product_so_far_2, team, shared);
-  float tangent_product_real_product_items_3[ITEMS];
   spill(tangent_product_real_product_items_3, tangent_product_real_product_so_far_3, team, shared);
-  float tangent_product_real_product_items_4[ITEMS];
   spill(tangent_product_real_product_items_4, tangent_product_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_product_real_product_pieces) {
-      if (mask_3) tangent_product_real_product_pieces_ptr[position_2] =
+      if (mask_3) tangent_product_real_product_pieces_ptr[position] =
           tangent_product_real_product_items_4[i];
     }
     if (has_tangent_product_real_product_pieces_2) {
-      if (mask_3) tangent_product_real_product_pieces_2_ptr[position_2] =
+      if (mask_3) tangent_product_real_product_pieces_2_ptr[position] =
           tangent_product_real_product_items_3[i];
     }
     if (has_tangent_product_real_product_pieces_3) {
-      if (mask_3) tangent_product_real_product_pieces_3_ptr[position_2] =
+      if (mask_3) tangent_product_real_product_pieces_3_ptr[position] =
           tangent_product_real_product_items_2[i];
     }
     if (has_tangent_product_real_product_pieces_4) {
-      if (mask_3) tangent_product_real_product_pieces_4_ptr[position_2] =
+      if (mask_3) tangent_product_real_product_pieces_4_ptr[position] =
           tangent_product_real_product_items[i];
     }
     if (has_tangent_product_imag_product_pieces) {
-      if (mask_3) tangent_product_imag_product_pieces_ptr[position_2] =
+      if (mask_3) tangent_product_imag_product_pieces_ptr[position] =
           tangent_product_imag_product_items_4[i];
     }
     if (has_tangent_product_imag_product_pieces_2) {
-      if (mask_3) tangent_product_imag_product_pieces_2_ptr[position_2] =
+      if (mask_3) tangent_product_imag_product_pieces_2_ptr[position] =
           tangent_product_imag_product_items_3[i];
     }
     if (has_tangent_product_imag_product_pieces_3) {
-      if (mask_3) tangent_product_imag_product_pieces_3_ptr[position_2] =
+      if (mask_3) tangent_product_imag_product_pieces_3_ptr[position] =
           tangent_product_imag_product_items_2[i];
     }
     if (has_tangent_product_imag_product_pieces_4) {
-      if (mask_3) tangent_product_imag_product_pieces_4_ptr[position_2] =
+      if (mask_3) tangent_product_imag_product_pieces_4_ptr[position] =
           tangent_product_imag_product_items[i];
     }
   }
@@ -3480,8 +3491,8 @@ inline void complex_jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const bool has_tangent_c = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_c_batch_strides = ints + ints[9];
@@ -3502,8 +3513,8 @@ inline void complex_jvp_join(
   float lane_tangent_product_real_product_2 = 0.0f;
   float lane_tangent_product_real_product_3 = 0.0f;
   float lane_tangent_product_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_imag_product_pieces_4_items,
@@ -3548,43 +3559,43 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_imag_product_pieces_4 = has_tangent_b ?
+          tangent_product_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces_3 = has_tangent_b ?
+          tangent_product_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces_2 = has_tangent_a ?
+          tangent_product_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_imag_product_pieces = has_tangent_a ?
+          tangent_product_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_4 = has_tangent_b ?
+          tangent_product_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_3 = has_tangent_b ?
+          tangent_product_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces_2 = has_tangent_a ?
+          tangent_product_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_real_product_pieces = has_tangent_a ?
+          tangent_product_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_imag_product_pieces_4 =
-            tangent_product_imag_product_pieces_4_items[i];
         lane_tangent_product_imag_product += col_inside ? tangent_product_imag_product_pieces_4 :
             0.0f;
-        const float tangent_product_imag_product_pieces_3 =
-            tangent_product_imag_product_pieces_3_items[i];
         lane_tangent_product_imag_product_2 += col_inside ? tangent_product_imag_product_pieces_3 :
             0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_imag_product_pieces_2 =
-            tangent_product_imag_product_pieces_2_items[i];
         lane_tangent_product_imag_product_3 += col_inside ? tangent_product_imag_product_pieces_2 :
             0.0f;
-        const float tangent_product_imag_product_pieces =
-            tangent_product_imag_product_pieces_items[i];
         lane_tangent_product_imag_product_4 += col_inside ? tangent_product_imag_product_pieces :
             0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_product_real_product_pieces_4 =
-            tangent_product_real_product_pieces_4_items[i];
         lane_tangent_product_real_product += col_inside ? tangent_product_real_product_pieces_4 :
             0.0f;
-        const float tangent_product_real_product_pieces_3 =
-            tangent_product_real_product_pieces_3_items[i];
         lane_tangent_product_real_product_2 += col_inside ? tangent_product_real_product_pieces_3 :
             0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_real_product_pieces_2 =
-            tangent_product_real_product_pieces_2_items[i];
         lane_tangent_product_real_product_3 += col_inside ? tangent_product_real_product_pieces_2 :
             0.0f;
-        const float tangent_product_real_product_pieces =
-            tangent_product_real_product_pieces_items[i];
         lane_tangent_product_real_product_4 += col_inside ? tangent_product_real_product_pieces :
             0.0f;
       }
@@ -3595,53 +3606,53 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_product_real_product_4, team, shared) : 0.0f;
   const float tangent_product_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_product_real_product - tangent_product_real_product_2 :
-      0.0f;
   const float tangent_product_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_real_product_2, team, shared) : 0.0f;
   const float tangent_product_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_real_product, team, shared) : 0.0f;
+  const float t1 = has_tangent_a ? tangent_product_real_product - tangent_product_real_product_2 :
+      0.0f;
   const float t2 = has_tangent_b ? tangent_product_real_product_3 -
       tangent_product_real_product_4 : 0.0f;
-  const float t3 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) : 0.0f;
-  const float tangent_product_real = has_tangent_a || has_tangent_b ? t3 +
+  const float tangent_product_real = has_tangent_a || has_tangent_b ? (has_tangent_a ? t1 : 0.0f) +
       (has_tangent_b ? t2 : 0.0f) : 0.0f;
-  const long t4 = has_tangent_c ? index_quotient(row, N) : 0;
-  const long batch = has_tangent_c ? index_quotient(t4, M) : 0;
+  const long t3 = has_tangent_c ? index_quotient(row, N) : 0;
+  const long batch = has_tangent_c ? index_quotient(t3, M) : 0;
   const long tangent_c_row = has_tangent_c ?
       strided_offset(batch, batch_axes, tangent_c_batch_strides) : 0;
-  const long m = has_tangent_c ? index_remainder(t4, M) : 0;
+  const long m = has_tangent_c ? index_remainder(t3, M) : 0;
   const long n = has_tangent_c ? index_remainder(row, N) : 0;
-  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride + n *
-      tangent_c_n_stride : 0;
-  const long tangent_c_offset_2 = has_tangent_c ? tangent_c_offset * 2 : 0;
+  const long tangent_c_offset = has_tangent_c ? tangent_c_row + m * tangent_c_m_stride : 0;
+  const long tangent_c_offset_2 = has_tangent_c ? (tangent_c_offset + n * tangent_c_n_stride) * 2 :
+      0;
   const float tangent_c_real = has_tangent_c ?
       (row_inside ? float(tangent_c_ptr[tangent_c_offset_2]) : 0.0f) : 0.0f;
-  const float t5 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
-  const float tangent_y_real = t5 + (has_tangent_c ? tangent_c_real * beta : 0.0f);
+  const float t4 = has_tangent_a || has_tangent_b ? tangent_product_real * alpha : 0.0f;
+  const float t5 = has_tangent_c ? tangent_c_real * beta : 0.0f;
+  const float tangent_y_real = (has_tangent_a || has_tangent_b ? t4 : 0.0f) + t5;
   const long position = row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[position] = T(tangent_y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_ptr[position] = T(tangent_y_real);
   const float tangent_product_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_imag_product_4, team, shared) : 0.0f;
   const float tangent_product_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_product_imag_product_3, team, shared) : 0.0f;
-  const float t6 = has_tangent_a ? tangent_product_imag_product + tangent_product_imag_product_2 :
-      0.0f;
   const float tangent_product_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_imag_product_2, team, shared) : 0.0f;
   const float tangent_product_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_product_imag_product, team, shared) : 0.0f;
+  const float t6 = has_tangent_a ? tangent_product_imag_product + tangent_product_imag_product_2 :
+      0.0f;
   const float t7 = has_tangent_b ? tangent_product_imag_product_3 +
       tangent_product_imag_product_4 : 0.0f;
-  const float t8 = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) : 0.0f;
-  const float tangent_product_imag = has_tangent_a || has_tangent_b ? t8 +
+  const float tangent_product_imag = has_tangent_a || has_tangent_b ? (has_tangent_a ? t6 : 0.0f) +
       (has_tangent_b ? t7 : 0.0f) : 0.0f;
-  const long tangent_c_offset_3 = has_tangent_c ? tangent_c_offset_2 + 1 : 0;
   const float tangent_c_imag = has_tangent_c ?
-      (row_inside ? float(tangent_c_ptr[tangent_c_offset_3]) : 0.0f) : 0.0f;
-  const float t9 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
-  const float tangent_y_imag = t9 + (has_tangent_c ? tangent_c_imag * beta : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+      (row_inside ? float(tangent_c_ptr[tangent_c_offset_2 + 1]) : 0.0f) : 0.0f;
+  const float t8 = has_tangent_a || has_tangent_b ? tangent_product_imag * alpha : 0.0f;
+  const float t9 = has_tangent_c ? tangent_c_imag * beta : 0.0f;
+  const float tangent_y_imag = (has_tangent_a || has_tangent_b ? t8 : 0.0f) + t9;
+  if (mask) tangent_y_ptr[position + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -116,11 +116,10 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long N = ints[3];
-  const long start_2 = ints[4];
+  const long start = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
@@ -128,7 +127,7 @@ inline void int_forward(
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const T y = T(start_2 + col);
+    const T y = T(start + col);
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -146,11 +145,10 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long N = ints[3];
-  const long start_2 = ints[4];
+  const long start = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
@@ -158,7 +156,7 @@ inline void forward(
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const float y = float(start_2 + col);
+    const float y = float(start + col);
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);

@@ -278,20 +278,21 @@ inline void bool_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineBoolOfInt64 y_total_so_far = {0, -1};
 
+  CombineBoolOfInt64 y_total_so_far = CombineBoolOfInt64{0, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    CombineBoolOfInt64 y_total_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineBoolOfInt64 y_total_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const bool x = x_items[i];
-      y_total_items[i] = CombineBoolOfInt64{col_inside ? (x ? 1 : 0) : 0, col_inside ? col : -1};
+      const long t1 = col_inside ? (x ? 1 : 0) : 0;
+      y_total_items[i] = CombineBoolOfInt64{t1, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -325,29 +326,31 @@ inline void bool_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  CombineBoolOfInt64 scan_so_far = {0, -1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  CombineBoolOfInt64 scan_so_far = CombineBoolOfInt64{0, -1};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    CombineBoolOfInt64 scan_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineBoolOfInt64 scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const bool x = x_items[i];
-      scan_items[i] = CombineBoolOfInt64{col_inside ? (x ? 1 : 0) : 0, col_inside ? col : -1};
+      const long t1 = col_inside ? (x ? 1 : 0) : 0;
+      scan_items[i] = CombineBoolOfInt64{t1, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
+  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -372,24 +375,23 @@ inline void bool_forward_join(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineBoolOfInt64 y_total_so_far = {0, -1};
 
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
-    long y_total_pieces_items[ITEMS];
-    load_items(y_total_pieces_items, y_total_pieces_ptr, position, 1, span, row_inside);
-    long y_total_pieces_2_items[ITEMS];
-    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, position, 1, span, row_inside);
+  CombineBoolOfInt64 y_total_so_far = CombineBoolOfInt64{0, -1};
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     CombineBoolOfInt64 y_total_items[ITEMS];
+    long y_total_pieces_items[ITEMS];
+    load_items(y_total_pieces_items, y_total_pieces_ptr, row * cols, 1, span, row_inside);
+    long y_total_pieces_2_items[ITEMS];
+    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const long y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      y_total_items[i] = CombineBoolOfInt64{col_inside ? y_total_pieces : 0, col_inside ?
-          y_total_pieces_2 : -1};
+      const long t1 = col_inside ? y_total_pieces_2 : -1;
+      y_total_items[i] = CombineBoolOfInt64{col_inside ? y_total_pieces : 0, t1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -420,21 +422,21 @@ inline void int_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineOfTInt64<T> y_total_so_far = {numeric_limits<T>::min(), -1};
 
+  CombineOfTInt64<T> y_total_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const T t1 = numeric_limits<T>::min();
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    CombineOfTInt64<T> y_total_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineOfTInt64<T> y_total_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const T x = x_items[i];
-      y_total_items[i] = CombineOfTInt64<T>{col_inside ? x : t1, col_inside ? col : -1};
+      const T t1 = col_inside ? x : numeric_limits<T>::min();
+      y_total_items[i] = CombineOfTInt64<T>{t1, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -468,30 +470,31 @@ inline void int_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  CombineOfTInt64<T> scan_so_far = {numeric_limits<T>::min(), -1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const T t1 = numeric_limits<T>::min();
+  CombineOfTInt64<T> scan_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    CombineOfTInt64<T> scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineOfTInt64<T> scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      scan_items[i] = CombineOfTInt64<T>{col_inside ? x : t1, col_inside ? col : -1};
+      const T t1 = col_inside ? x : numeric_limits<T>::min();
+      scan_items[i] = CombineOfTInt64<T>{t1, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
+  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -516,25 +519,23 @@ inline void int_forward_join(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineOfTInt64<T> y_total_so_far = {numeric_limits<T>::min(), -1};
 
-  const T t1 = numeric_limits<T>::min();
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
-    T y_total_pieces_items[ITEMS];
-    load_items(y_total_pieces_items, y_total_pieces_ptr, position, 1, span, row_inside);
-    long y_total_pieces_2_items[ITEMS];
-    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, position, 1, span, row_inside);
+  CombineOfTInt64<T> y_total_so_far = CombineOfTInt64<T>{numeric_limits<T>::min(), -1};
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     CombineOfTInt64<T> y_total_items[ITEMS];
+    T y_total_pieces_items[ITEMS];
+    load_items(y_total_pieces_items, y_total_pieces_ptr, row * cols, 1, span, row_inside);
+    long y_total_pieces_2_items[ITEMS];
+    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const T y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      y_total_items[i] = CombineOfTInt64<T>{col_inside ? y_total_pieces : t1, col_inside ?
-          y_total_pieces_2 : -1};
+      const T t1 = col_inside ? y_total_pieces : numeric_limits<T>::min();
+      y_total_items[i] = CombineOfTInt64<T>{t1, col_inside ? y_total_pieces_2 : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -565,20 +566,21 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineOfFloatInt64 y_total_so_far = {-INFINITY, -1};
 
+  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    CombineOfFloatInt64 y_total_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineOfFloatInt64 y_total_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      y_total_items[i] = CombineOfFloatInt64{col_inside ? x : -INFINITY, col_inside ? col : -1};
+      const float t1 = col_inside ? x : -INFINITY;
+      y_total_items[i] = CombineOfFloatInt64{t1, col_inside ? col : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }
@@ -612,29 +614,31 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  CombineOfFloatInt64 scan_so_far = {-INFINITY, -1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  CombineOfFloatInt64 scan_so_far = CombineOfFloatInt64{-INFINITY, -1};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    CombineOfFloatInt64 scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    CombineOfFloatInt64 scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      scan_items[i] = CombineOfFloatInt64{col_inside ? x : -INFINITY, col_inside ? col : -1};
+      const float t1 = col_inside ? x : -INFINITY;
+      scan_items[i] = CombineOfFloatInt64{t1, col_inside ? col : -1};
     }
     team_scan(scan_items, scan_so_far, false, team, shared);
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_total_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) y_total_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_total_pieces_ptr[position] = scan_so_far.v0;
+  if (mask) y_total_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -659,24 +663,23 @@ inline void forward_join(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  CombineOfFloatInt64 y_total_so_far = {-INFINITY, -1};
 
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
-    float y_total_pieces_items[ITEMS];
-    load_items(y_total_pieces_items, y_total_pieces_ptr, position, 1, span, row_inside);
-    long y_total_pieces_2_items[ITEMS];
-    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, position, 1, span, row_inside);
+  CombineOfFloatInt64 y_total_so_far = CombineOfFloatInt64{-INFINITY, -1};
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     CombineOfFloatInt64 y_total_items[ITEMS];
+    float y_total_pieces_items[ITEMS];
+    load_items(y_total_pieces_items, y_total_pieces_ptr, row * cols, 1, span, row_inside);
+    long y_total_pieces_2_items[ITEMS];
+    load_items(y_total_pieces_2_items, y_total_pieces_2_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_total_pieces = y_total_pieces_items[i];
       const long y_total_pieces_2 = y_total_pieces_2_items[i];
-      y_total_items[i] = CombineOfFloatInt64{col_inside ? y_total_pieces : -INFINITY, col_inside ?
-          y_total_pieces_2 : -1};
+      const float t1 = col_inside ? y_total_pieces : -INFINITY;
+      y_total_items[i] = CombineOfFloatInt64{t1, col_inside ? y_total_pieces_2 : -1};
     }
     team_scan(y_total_items, y_total_so_far, false, team, shared);
   }

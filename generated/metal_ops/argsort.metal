@@ -240,30 +240,21 @@ inline void bool_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = numeric_limits<long>::max();
-  const long position = row * N;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  long order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x = x_items[i];
-    order_items[i] = col_inside ? (x ? 1 : 0) : t1;
+    keys_items[i] = col_inside ? (x ? 1 : 0) : numeric_limits<long>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  long y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -300,6 +291,7 @@ inline void bool_forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -313,7 +305,6 @@ inline void bool_forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
     if (mask_2) y_merged_ptr[position_3] = y;
   }
 }
@@ -341,15 +332,16 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -379,30 +371,21 @@ inline void int_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const T t1 = numeric_limits<T>::max();
-  const long position = row * N;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  T order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x = x_items[i];
-    order_items[i] = col_inside ? x : t1;
+    keys_items[i] = col_inside ? x : numeric_limits<T>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  T y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -439,6 +422,7 @@ inline void int_forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -452,7 +436,6 @@ inline void int_forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
     if (mask_2) y_merged_ptr[position_3] = y;
   }
 }
@@ -480,15 +463,16 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -518,29 +502,21 @@ inline void forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    order_items[i] = col_inside ? x : NAN;
+    keys_items[i] = col_inside ? x : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float y_keys_items[ITEMS];
-  long y_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_y_keys) y_keys_items[i] = order_items[i];
-    y_2_items[i] = order_items_2[i];
-  }
-  if (has_y_keys) store_items(y_keys_items, y_keys_ptr, position, 1, span, row_inside);
-  store_items(y_2_items, y_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_y_keys) store_items(keys_items, y_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, y_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -577,6 +553,7 @@ inline void forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float y_keys = y_keys_items[i];
+    const long y = y_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -590,7 +567,6 @@ inline void forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) y_merged_keys_ptr[position_3] = y_keys;
-    const long y = y_2_items[i];
     if (mask_2) y_merged_ptr[position_3] = y;
   }
 }
@@ -618,15 +594,16 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  I y_items[ITEMS];
   long y_2_items[ITEMS];
   load_items(y_2_items, y_2_ptr, row * N, 1, span, row_inside);
-  I y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I y = I(y_2_items[i]);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 

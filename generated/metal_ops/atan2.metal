@@ -190,13 +190,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -242,25 +242,24 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols;
-  float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
     const float b = b_items[i];
+    const float grad_y = grad_y_items[i];
     const float scale = maximum(precise::fabs(a), precise::fabs(b));
     const bool flat = scale == 0.0f || is_inf(scale);
-    const float grad_y = grad_y_items[i];
     const float run = b / scale;
     const float rise = a / scale;
     const float norm = rise * rise + run * run;
@@ -275,18 +274,18 @@ inline void vjp(
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -326,39 +325,39 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
     const float b = b_items[i];
+    const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
+    const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float scale = maximum(precise::fabs(a), precise::fabs(b));
     const bool flat = scale == 0.0f || is_inf(scale);
-    const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float run = b / scale;
     const float rise = a / scale;
     const float norm = rise * rise + run * run;
     const float through_a = has_tangent_a ? tangent_a * (run / norm / scale) : 0.0f;
-    const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float through_b = has_tangent_b ? tangent_b * (rise / norm / scale) : 0.0f;
     const float t1 = has_tangent_a ? through_a : 0.0f;
     const float tangent_y = t1 - (has_tangent_b ? through_b : 0.0f);

@@ -263,23 +263,22 @@ inline void int_forward_scatter_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -287,17 +286,17 @@ inline void int_forward_scatter_1(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place,
@@ -323,16 +322,15 @@ inline void int_forward_copy_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  int y_put_put_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  int y_put_put_items[ITEMS];
+  const bool holds = !p_is_packed;
+  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -371,24 +369,23 @@ inline void int_forward_scatter_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  T v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   const bool holds_2 = !v_is_packed;
   const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  T v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -396,17 +393,17 @@ inline void int_forward_scatter_2(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
@@ -434,19 +431,17 @@ inline void int_forward_copy_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  int y_put_put_2_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const int t2 = numeric_limits<int>::min();
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool holds = !p_is_packed;
+  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   int y_put_put_items[ITEMS];
   load_items(y_put_put_items, y_put_put_ptr, 0, 1, span, true);
-  int y_put_put_2_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -454,12 +449,12 @@ inline void int_forward_copy_2(
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
     const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const int y_put_put = y_put_put_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
     const long position = long(p) + t1;
-    const int y_put_put = y_put_put_items[i];
     const bool holds_2 = int(integer_floor_divide(position, long(4294967296))) == y_put_put;
-    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    y_put_put_2_items[i] = holds_2 ? t3 : t2;
+    const int t2 = int(integer_mod(position, long(4294967296)) - 2147483648);
+    y_put_put_2_items[i] = holds_2 ? t2 : numeric_limits<int>::min();
   }
   store_items(y_put_put_2_items, y_put_put_2_ptr, 0, 1, span, row_inside);
 }
@@ -490,25 +485,23 @@ inline void int_forward_scatter_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  T v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   const bool holds_2 = !v_is_packed;
   const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  const int t2 = numeric_limits<int>::min();
-  T v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -516,8 +509,9 @@ inline void int_forward_scatter_3(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
-    const long position = long(v) + t1;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -525,19 +519,18 @@ inline void int_forward_scatter_3(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const bool mask_2 = holds_6 && holds_7 && col_inside;
     const int y_put_put_taken = mask_2 ? int(y_put_put_ptr[place]) : int(0);
-    const int t3 = int(integer_floor_divide(position, long(4294967296)));
-    const int t4 = int(integer_mod(position, long(4294967296)) - 2147483648);
+    const T v = v_is_packed ? v_packed : v_scattered;
+    const long position = long(v) + t1;
+    const int t2 = int(integer_floor_divide(position, long(4294967296)));
+    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
     if (row_inside && col_inside && holds_6 && holds_7) scatter_maximum(y_put_put_2_ptr + place,
-        t3 == y_put_put_taken ? t4 : t2);
+        t2 == y_put_put_taken ? t3 : numeric_limits<int>::min());
   }
 }
 
@@ -559,16 +552,15 @@ inline void int_forward_copy_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  int y_put_put_3_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  int y_put_put_3_items[ITEMS];
+  const bool holds = !p_is_packed;
+  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -607,24 +599,23 @@ inline void int_forward_scatter_4(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  T v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   const bool holds_2 = !v_is_packed;
   const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  T v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -632,17 +623,17 @@ inline void int_forward_scatter_4(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_3_ptr +
@@ -670,19 +661,17 @@ inline void int_forward_copy_4(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  int y_put_put_4_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
-  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
-  const int t2 = numeric_limits<int>::min();
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool holds = !p_is_packed;
+  const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   int y_put_put_3_items[ITEMS];
   load_items(y_put_put_3_items, y_put_put_3_ptr, 0, 1, span, true);
-  int y_put_put_4_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -690,12 +679,12 @@ inline void int_forward_copy_4(
     const T p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
     const T p_scattered = col_inside && holds ? T(p_ptr[p_offset]) : T(0);
+    const int y_put_put = y_put_put_3_items[i];
     const T p = p_is_packed ? p_packed : p_scattered;
     const long position = long(T(~p)) + t1;
-    const int y_put_put = y_put_put_3_items[i];
     const bool holds_2 = int(integer_floor_divide(position, long(4294967296))) == y_put_put;
-    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
-    y_put_put_4_items[i] = holds_2 ? t3 : t2;
+    const int t2 = int(integer_mod(position, long(4294967296)) - 2147483648);
+    y_put_put_4_items[i] = holds_2 ? t2 : numeric_limits<int>::min();
   }
   store_items(y_put_put_4_items, y_put_put_4_ptr, 0, 1, span, row_inside);
 }
@@ -726,25 +715,23 @@ inline void int_forward_scatter_5(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
+  T v_items[ITEMS];
+  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   const bool holds_2 = !v_is_packed;
   const long t1 = numeric_limits<long>::min() - long(numeric_limits<T>::min());
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  const int t2 = numeric_limits<int>::min();
-  T v_items[ITEMS];
-  load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -752,8 +739,9 @@ inline void int_forward_scatter_5(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
-    const long position = long(T(~v)) + t1;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -761,19 +749,18 @@ inline void int_forward_scatter_5(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const bool mask_2 = holds_6 && holds_7 && col_inside;
     const int y_put_put_3_taken = mask_2 ? int(y_put_put_3_ptr[place]) : int(0);
-    const int t3 = int(integer_floor_divide(position, long(4294967296)));
-    const int t4 = int(integer_mod(position, long(4294967296)) - 2147483648);
+    const T v = v_is_packed ? v_packed : v_scattered;
+    const long position = long(T(~v)) + t1;
+    const int t2 = int(integer_floor_divide(position, long(4294967296)));
+    const int t3 = int(integer_mod(position, long(4294967296)) - 2147483648);
     if (row_inside && col_inside && holds_6 && holds_7) scatter_maximum(y_put_put_4_ptr + place,
-        t3 == y_put_put_3_taken ? t4 : t2);
+        t2 == y_put_put_3_taken ? t3 : numeric_limits<int>::min());
   }
 }
 
@@ -795,15 +782,14 @@ inline void int_forward_copy_5(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_put_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  T y_put_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -842,23 +828,22 @@ inline void int_forward_scatter_6(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -866,17 +851,17 @@ inline void int_forward_scatter_6(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_ptr + place, v);
@@ -901,15 +886,14 @@ inline void int_forward_copy_6(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  long y_put_put_5_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  long y_put_put_5_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -948,23 +932,22 @@ inline void int_forward_scatter_7(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -972,17 +955,17 @@ inline void int_forward_scatter_7(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_and(y_put_put_5_ptr + place,
@@ -1008,15 +991,14 @@ inline void int_forward_copy_7(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  long y_put_put_6_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  long y_put_put_6_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1055,23 +1037,22 @@ inline void int_forward_scatter_8(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1079,17 +1060,17 @@ inline void int_forward_scatter_8(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_or(y_put_put_6_ptr + place,
@@ -1115,15 +1096,14 @@ inline void int_forward_copy_8(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  long y_put_put_7_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   T p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  long y_put_put_7_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1162,23 +1142,22 @@ inline void int_forward_scatter_9(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   T v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1186,17 +1165,17 @@ inline void int_forward_scatter_9(
     const T v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const T v_scattered = col_inside && holds_2 ? T(v_ptr[v_offset]) : T(0);
-    const T v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const T v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_xor(y_put_put_7_ptr + place,
@@ -1240,15 +1219,14 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool p_is_packed = kind_is_add ? sole_stride(p_a_strides) == 1 || A == 1 : false;
-  const bool holds = kind_is_add ? !p_is_packed : false;
-  const long t1 = !kind_is_add ? numeric_limits<long>::min() - long(numeric_limits<T>::min()) : 0;
   T p_items[ITEMS];
   if (kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool holds = kind_is_add ? !p_is_packed : false;
   long y_scatter_items[ITEMS];
   if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   int y_put_put_items[ITEMS];
@@ -1259,6 +1237,7 @@ inline void int_forward(
   if (!kind_is_add && kind_is_max) {
     load_items(y_put_put_2_items, y_put_put_2_ptr, 0, 1, span, true);
   }
+  const long t1 = !kind_is_add ? numeric_limits<long>::min() - long(numeric_limits<T>::min()) : 0;
   int y_put_put_3_items[ITEMS];
   if (!kind_is_add && !kind_is_max && kind_is_min) {
     load_items(y_put_put_3_items, y_put_put_3_ptr, 0, 1, span, true);
@@ -1285,7 +1264,6 @@ inline void int_forward(
       !kind_is_or) {
     load_items(y_put_put_7_items, y_put_put_7_ptr, 0, 1, span, true);
   }
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1293,32 +1271,24 @@ inline void int_forward(
     const T p_packed = kind_is_add ? p_items[i] : T(0);
     const long p_offset = kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
     const T p_scattered = kind_is_add ? (col_inside && holds ? T(p_ptr[p_offset]) : T(0)) : T(0);
-    const T p = kind_is_add ? (p_is_packed ? p_packed : p_scattered) : T(0);
-    const T y_scatter = kind_is_add ? T(y_scatter_items[i]) : T(0);
-    const long y_put_put = !kind_is_add && kind_is_max ? long(y_put_put_items[i]) : 0;
-    const long y_put_put_2 = !kind_is_add && kind_is_max ? long(y_put_put_2_items[i]) : 0;
-    const T y_put = !kind_is_add && kind_is_max ?
-        T(y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - t1) : T(0);
-    const long y_put_put_3 = !kind_is_add && !kind_is_max && kind_is_min ?
-        long(y_put_put_3_items[i]) : 0;
-    const long y_put_put_4 = !kind_is_add && !kind_is_max && kind_is_min ?
-        long(y_put_put_4_items[i]) : 0;
-    const T t2 = !kind_is_add && !kind_is_max && kind_is_min ?
-        T(y_put_put_3 * 4294967296 + (y_put_put_4 + 2147483648) - t1) : T(0);
-    const T y_put_2 = !kind_is_add && !kind_is_max && kind_is_min ? T(~t2) : T(0);
-    const T y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
+    const T y_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         y_put_items[i] : T(0);
-    const T y_put_4 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
-        kind_is_and ? T(y_put_put_5_items[i]) : T(0);
-    const T y_put_5 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
-        !kind_is_and && kind_is_or ? T(y_put_put_6_items[i]) : T(0);
-    const T y_put_6 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
-        !kind_is_and && !kind_is_or ? T(y_put_put_7_items[i]) : T(0);
+    const T p = kind_is_add ? (p_is_packed ? p_packed : p_scattered) : T(0);
+    const long position = !kind_is_add && kind_is_max ? long(y_put_put_2_items[i]) + 2147483648 : 0;
+    const T y_put_2 = !kind_is_add && kind_is_max ?
+        T(long(y_put_put_items[i]) * 4294967296 + position - t1) : T(0);
+    const long position_2 = !kind_is_add && !kind_is_max && kind_is_min ?
+        long(y_put_put_3_items[i]) * 4294967296 : 0;
+    const T y_put_3 = !kind_is_add && !kind_is_max && kind_is_min ?
+        T(~T(position_2 + (long(y_put_put_4_items[i]) + 2147483648) - t1)) : T(0);
+    const T t2 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange &&
+        !kind_is_and ? (kind_is_or ? T(y_put_put_6_items[i]) : T(y_put_put_7_items[i])) : T(0);
     const T t3 = !kind_is_add && !kind_is_max && !kind_is_min && !kind_is_exchange ?
-        (kind_is_and ? y_put_4 : (kind_is_or ? y_put_5 : y_put_6)) : T(0);
+        (kind_is_and ? T(y_put_put_5_items[i]) : t2) : T(0);
     const T t4 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put_2 : (kind_is_exchange ? y_put_3 : t3)) : T(0);
-    const T y = kind_is_add ? T(p + y_scatter) : (kind_is_max ? y_put : t4);
+        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put : t3)) : T(0);
+    const T t5 = kind_is_add ? T(p + T(y_scatter_items[i])) : T(0);
+    const T y = kind_is_add ? t5 : (kind_is_max ? y_put_2 : t4);
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -1349,23 +1319,22 @@ inline void forward_scatter_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1373,17 +1342,17 @@ inline void forward_scatter_1(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(y_scatter_ptr + place, v);
@@ -1408,15 +1377,14 @@ inline void forward_copy_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_put_2_2_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  float y_put_2_2_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1455,23 +1423,22 @@ inline void forward_scatter_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1479,17 +1446,17 @@ inline void forward_scatter_2(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_2_2_ptr + place,
@@ -1515,15 +1482,14 @@ inline void forward_copy_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_put_put_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  float y_put_put_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1563,23 +1529,22 @@ inline void forward_scatter_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1587,17 +1552,17 @@ inline void forward_scatter_3(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(y_put_put_ptr + place,
@@ -1623,15 +1588,14 @@ inline void forward_copy_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_put_3_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  float y_put_3_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1670,23 +1634,22 @@ inline void forward_scatter_4(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1694,17 +1657,17 @@ inline void forward_scatter_4(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(y_put_3_ptr + place, v);
@@ -1744,14 +1707,16 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
+  float y_put_items[ITEMS];
+  float y_put_2_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool holds = !p_is_packed;
   float y_scatter_items[ITEMS];
   if (kind_is_add) load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
   float y_put_2_2_items[ITEMS];
@@ -1762,28 +1727,25 @@ inline void forward(
   if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
     load_items(y_put_3_items, y_put_3_ptr, 0, 1, span, true);
   }
-  float y_items[ITEMS];
-  float y_put_items[ITEMS];
-  float y_put_2_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
-    const float y_put = -y_put_put;
-    const float y_put_2 = has_y_put_2_2 ? y_put_2_2_items[i] : 0.0f;
     const float p_packed = p_items[i];
     const long p_offset = strided_offset(col, a_axes, p_a_strides);
     const float p_scattered = col_inside && holds ? float(p_ptr[p_offset]) : 0.0f;
-    const float p = p_is_packed ? p_packed : p_scattered;
+    const float y_put_2 = has_y_put_2_2 ? y_put_2_2_items[i] : 0.0f;
+    const float y_put_put = has_y_put_put ? y_put_put_items[i] : 0.0f;
     const float y_scatter = kind_is_add ? y_scatter_items[i] : 0.0f;
-    const float y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
+    const float y_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         y_put_3_items[i] : 0.0f;
+    const float p = p_is_packed ? p_packed : p_scattered;
+    const float y_put_3 = -y_put_put;
     const float t1 = !kind_is_add && !kind_is_max ?
-        (kind_is_min ? y_put : (kind_is_exchange ? y_put_3 : p)) : 0.0f;
+        (kind_is_min ? y_put_3 : (kind_is_exchange ? y_put : p)) : 0.0f;
     const float y = kind_is_add ? p + y_scatter : (kind_is_max ? y_put_2 : t1);
     y_items[i] = y;
-    if (has_y_put) y_put_items[i] = y_put;
+    if (has_y_put) y_put_items[i] = y_put_3;
     if (has_y_put_2) y_put_2_items[i] = y_put_2;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -1817,23 +1779,22 @@ inline void vjp_scatter_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1841,7 +1802,9 @@ inline void vjp_scatter_1(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -1849,15 +1812,13 @@ inline void vjp_scatter_1(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const bool mask_2 = holds_6 && holds_7 && col_inside;
     const float y_put_2_taken = mask_2 ? float(y_put_2_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     if (row_inside && col_inside && holds_6 && holds_7) scatter_add(grad_p_scatter_ptr + place,
         v == y_put_2_taken ? 1.0f : 0.0f);
   }
@@ -1889,23 +1850,22 @@ inline void vjp_scatter_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1913,7 +1873,9 @@ inline void vjp_scatter_2(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -1921,14 +1883,12 @@ inline void vjp_scatter_2(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const float y_put_taken = holds_6 && holds_7 && col_inside ? float(y_put_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     if (row_inside && col_inside && holds_6 && holds_7) scatter_add(grad_p_scatter_2_ptr + place,
         v == y_put_taken ? 1.0f : 0.0f);
   }
@@ -1952,23 +1912,21 @@ inline void vjp_copy(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_p_put_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_p_put_items[ITEMS];
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     grad_p_put_items[i] = grad_y;
   }
@@ -1998,23 +1956,25 @@ inline void vjp_scatter_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_2 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_3 = !idx_is_packed;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_2 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_3 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2022,9 +1982,6 @@ inline void vjp_scatter_3(
     const bool holds_4 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_2 && mask_scattered) : false;
     const bool mask = has_mask ? holds_4 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(grad_p_put_ptr + place,
@@ -2063,19 +2020,19 @@ inline void vjp_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_p_items[ITEMS];
   const bool holds = A == 1;
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || holds;
-  const bool holds_2 = !grad_y_is_packed;
-  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || holds : false;
-  const bool holds_3 = !kind_is_add ? !p_is_packed : false;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool holds_2 = !grad_y_is_packed;
+  const bool p_is_packed = !kind_is_add ? sole_stride(p_a_strides) == 1 || holds : false;
   float p_items[ITEMS];
   if (!kind_is_add) load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
+  const bool holds_3 = !kind_is_add ? !p_is_packed : false;
   float y_put_2_items[ITEMS];
   if (!kind_is_add && kind_is_max) load_items(y_put_2_items, y_put_2_ptr, 0, 1, span, true);
   float grad_p_scatter_items[ITEMS];
@@ -2094,7 +2051,6 @@ inline void vjp_1(
   if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
     load_items(grad_p_put_items, grad_p_put_ptr, 0, 1, span, true);
   }
-  float grad_p_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2103,25 +2059,25 @@ inline void vjp_1(
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const bool mask = col_inside && holds_2;
     const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float p_packed = !kind_is_add ? p_items[i] : 0.0f;
     const long p_offset = !kind_is_add ? strided_offset(col, a_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add ?
         (col_inside && holds_3 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float p = !kind_is_add ? (p_is_packed ? p_packed : p_scattered) : 0.0f;
     const float y_put_2 = !kind_is_add && kind_is_max ? y_put_2_items[i] : 0.0f;
-    const bool holds_4 = !kind_is_add && kind_is_max ? p == y_put_2 : false;
     const float grad_p_scatter = !kind_is_add && kind_is_max ? grad_p_scatter_items[i] : 0.0f;
-    const float t1 = !kind_is_add && kind_is_max ? grad_y /
-        ((holds_4 ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
     const float y_put = !kind_is_add && !kind_is_max && kind_is_min ? y_put_items[i] : 0.0f;
-    const bool holds_5 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put : false;
     const float grad_p_scatter_2 = !kind_is_add && !kind_is_max && kind_is_min ?
         grad_p_scatter_2_items[i] : 0.0f;
-    const float t2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
-        ((holds_5 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
     const float grad_p_put = !kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange ?
         grad_p_put_items[i] : 0.0f;
+    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    const float p = !kind_is_add ? (p_is_packed ? p_packed : p_scattered) : 0.0f;
+    const bool holds_4 = !kind_is_add && kind_is_max ? p == y_put_2 : false;
+    const bool holds_5 = !kind_is_add && !kind_is_max && kind_is_min ? p == y_put : false;
+    const float t1 = !kind_is_add && kind_is_max ? grad_y /
+        ((holds_4 ? 1.0f : 0.0f) + grad_p_scatter) : 0.0f;
+    const float t2 = !kind_is_add && !kind_is_max && kind_is_min ? grad_y /
+        ((holds_5 ? 1.0f : 0.0f) + grad_p_scatter_2) : 0.0f;
     const float t3 = !kind_is_add && !kind_is_max && !kind_is_min ?
         (kind_is_exchange ? grad_p_put : grad_y) : 0.0f;
     const float t4 = !kind_is_add && !kind_is_max ? (kind_is_min ? (holds_5 ? t2 : 0.0f) : t3) :
@@ -2171,28 +2127,30 @@ inline void vjp_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float grad_v_items[ITEMS];
   const bool holds = M == 1;
   const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_2 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_3 = !idx_is_packed;
-  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || holds : false;
-  const bool holds_4 = !kind_is_add ? !v_is_packed : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_2 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_3 = !idx_is_packed;
+  const bool v_is_packed = !kind_is_add ? sole_stride(v_m_strides) == 1 || holds : false;
   float v_items[ITEMS];
   if (!kind_is_add) load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
-  float grad_v_items[ITEMS];
+  const bool holds_4 = !kind_is_add ? !v_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2200,42 +2158,37 @@ inline void vjp_2(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_2 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_3 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
-    const bool in_range = place >= 0 && place < A;
     const long grad_y_offset = strided_offset(place, a_axes, grad_y_a_strides);
+    const bool in_range = place >= 0 && place < A;
     const bool mask_2 = in_range && col_inside;
     const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float v_packed = !kind_is_add ? v_items[i] : 0.0f;
     const long v_offset = !kind_is_add ? strided_offset(col, m_axes, v_m_strides) : 0;
     const float v_scattered = !kind_is_add ?
         (col_inside && holds_4 ? float(v_ptr[v_offset]) : 0.0f) : 0.0f;
-    const float v = !kind_is_add ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
     const float y_put_2_taken = !kind_is_add && kind_is_max ?
         (mask_2 ? float(y_put_2_ptr[place]) : 0.0f) : 0.0f;
     const long p_offset = !kind_is_add ? strided_offset(place, a_axes, p_a_strides) : 0;
     const float p_taken = !kind_is_add ? (mask_2 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
     const float grad_p_scatter_taken = !kind_is_add && kind_is_max ?
         (mask_2 ? float(grad_p_scatter_ptr[place]) : 0.0f) : 0.0f;
-    const float t1 = !kind_is_add && kind_is_max ? (p_taken == y_put_2_taken ? 1.0f : 0.0f) +
-        grad_p_scatter_taken : 0.0f;
     const float y_put_taken = !kind_is_add && !kind_is_max && kind_is_min ?
         (mask_2 ? float(y_put_ptr[place]) : 0.0f) : 0.0f;
     const float grad_p_scatter_2_taken = !kind_is_add && !kind_is_max && kind_is_min ?
         (mask_2 ? float(grad_p_scatter_2_ptr[place]) : 0.0f) : 0.0f;
+    const float v = !kind_is_add ? (v_is_packed ? v_packed : v_scattered) : 0.0f;
+    const float t1 = !kind_is_add && kind_is_max ? (p_taken == y_put_2_taken ? 1.0f : 0.0f) +
+        grad_p_scatter_taken : 0.0f;
     const float t2 = !kind_is_add && !kind_is_max && kind_is_min ?
         (p_taken == y_put_taken ? 1.0f : 0.0f) + grad_p_scatter_2_taken : 0.0f;
-    const float t3 = !kind_is_add && !kind_is_max && kind_is_min ?
-        (v == y_put_taken ? grad_y_taken / t2 : 0.0f) : 0.0f;
-    const float grad_y_taken_2 = !kind_is_add && !kind_is_max ?
-        (!kind_is_min && kind_is_exchange ? grad_y_taken : 0.0f) : 0.0f;
-    const float t4 = !kind_is_add && kind_is_max ?
-        (v == y_put_2_taken ? grad_y_taken / t1 : 0.0f) : 0.0f;
+    const float t3 = !kind_is_add && !kind_is_max ?
+        (kind_is_min ? (v == y_put_taken ? grad_y_taken / t2 : 0.0f) : 0.0f) : 0.0f;
+    const float t4 = !kind_is_add && !kind_is_max ?
+        (!kind_is_min && kind_is_exchange ? grad_y_taken : 0.0f) + t3 : 0.0f;
     const float t5 = !kind_is_add ?
-        (kind_is_max ? t4 : grad_y_taken_2 + (kind_is_min ? t3 : 0.0f)) : 0.0f;
+        (kind_is_max ? (v == y_put_2_taken ? grad_y_taken / t1 : 0.0f) : t4) : 0.0f;
     const float grad_v = in_range ? (kind_is_add ? grad_y_taken : t5) : 0.0f;
     grad_v_items[i] = grad_v;
   }
@@ -2268,23 +2221,22 @@ inline void jvp_scatter_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
-  const bool holds_2 = !tangent_v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool holds_2 = !tangent_v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2293,7 +2245,9 @@ inline void jvp_scatter_1(
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
     const bool mask = col_inside && holds_2;
     const float tangent_v_scattered = mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
-    const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2301,11 +2255,9 @@ inline void jvp_scatter_1(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask_2 = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask_2 ? long(idx) : -1;
+    const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_add(tangent_y_scatter_ptr +
         place, has_tangent_v ? t1 : 0.0f);
   }
@@ -2329,15 +2281,14 @@ inline void jvp_copy_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_put_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  float tangent_y_put_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2376,23 +2327,22 @@ inline void jvp_scatter_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2400,17 +2350,17 @@ inline void jvp_scatter_2(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_ptr +
@@ -2444,23 +2394,22 @@ inline void jvp_scatter_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2468,7 +2417,9 @@ inline void jvp_scatter_3(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2476,15 +2427,13 @@ inline void jvp_scatter_3(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const bool mask_2 = holds_6 && holds_7 && col_inside;
     const float tangent_y_put_taken = mask_2 ? float(tangent_y_put_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     if (row_inside && col_inside && holds_6 && holds_7) scatter_add(tangent_y_scatter_2_ptr +
         place, v == tangent_y_put_taken ? 1.0f : 0.0f);
   }
@@ -2520,27 +2469,26 @@ inline void jvp_scatter_4(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
-  const bool holds_5 = !tangent_v_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool holds_5 = !tangent_v_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2548,7 +2496,9 @@ inline void jvp_scatter_4(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2556,9 +2506,6 @@ inline void jvp_scatter_4(
     const bool holds_6 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_6 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_7 = place >= 0;
@@ -2570,6 +2517,7 @@ inline void jvp_scatter_4(
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
     const bool mask_3 = col_inside && holds_5;
     const float tangent_v_scattered = mask_3 ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
     if (row_inside && col_inside && holds_7 && holds_8) scatter_add(tangent_y_scatter_3_ptr +
         place, v == tangent_y_put_taken ? (has_tangent_v ? t1 : 0.0f) : 0.0f);
@@ -2594,15 +2542,14 @@ inline void jvp_copy_2(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_put_2_items[ITEMS];
   const bool p_is_packed = sole_stride(p_a_strides) == 1 || A == 1;
-  const bool holds = !p_is_packed;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
-  float tangent_y_put_2_items[ITEMS];
+  const bool holds = !p_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2642,23 +2589,22 @@ inline void jvp_scatter_5(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2666,17 +2612,17 @@ inline void jvp_scatter_5(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
         (col_inside && holds_3 ? bool(mask_ptr[mask_offset]) : false) : false;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_maximum(tangent_y_put_2_ptr +
@@ -2710,23 +2656,22 @@ inline void jvp_scatter_6(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2734,7 +2679,9 @@ inline void jvp_scatter_6(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2742,15 +2689,13 @@ inline void jvp_scatter_6(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_6 = place >= 0;
     const bool holds_7 = place < A;
     const bool mask_2 = holds_6 && holds_7 && col_inside;
     const float tangent_y_put_2_taken = mask_2 ? float(tangent_y_put_2_ptr[place]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     if (row_inside && col_inside && holds_6 && holds_7) scatter_add(tangent_y_scatter_4_ptr +
         place, v == -tangent_y_put_2_taken ? 1.0f : 0.0f);
   }
@@ -2786,27 +2731,26 @@ inline void jvp_scatter_7(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool v_is_packed = sole_stride(v_m_strides) == 1 || holds;
-  const bool holds_2 = !v_is_packed;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
-  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
-  const bool holds_5 = !tangent_v_is_packed;
   float v_items[ITEMS];
   load_items(v_items, v_ptr, 0, 1, span, v_is_packed);
+  const bool holds_2 = !v_is_packed;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
+  const bool tangent_v_is_packed = sole_stride(tangent_v_m_strides) == 1 || holds;
   float tangent_v_items[ITEMS];
   load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
+  const bool holds_5 = !tangent_v_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2814,7 +2758,9 @@ inline void jvp_scatter_7(
     const float v_packed = v_items[i];
     const long v_offset = strided_offset(col, m_axes, v_m_strides);
     const float v_scattered = col_inside && holds_2 ? float(v_ptr[v_offset]) : 0.0f;
-    const float v = v_is_packed ? v_packed : v_scattered;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2822,9 +2768,6 @@ inline void jvp_scatter_7(
     const bool holds_6 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask = has_mask ? holds_6 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask ? long(idx) : -1;
     const bool holds_7 = place >= 0;
@@ -2836,6 +2779,7 @@ inline void jvp_scatter_7(
     const long tangent_v_offset = strided_offset(col, m_axes, tangent_v_m_strides);
     const bool mask_3 = col_inside && holds_5;
     const float tangent_v_scattered = mask_3 ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f;
+    const float v = v_is_packed ? v_packed : v_scattered;
     const float t1 = tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered;
     if (row_inside && col_inside && holds_7 && holds_8) scatter_add(tangent_y_scatter_5_ptr +
         place, v == -tangent_y_put_2_taken ? (has_tangent_v ? t1 : 0.0f) : 0.0f);
@@ -2861,18 +2805,17 @@ inline void jvp_copy_3(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_put_3_items[ITEMS];
   const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_p ? !tangent_p_is_packed : false;
   float tangent_p_items[ITEMS];
   if (has_tangent_p) {
     load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
   }
-  float tangent_y_put_3_items[ITEMS];
+  const bool holds = has_tangent_p ? !tangent_p_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2916,38 +2859,38 @@ inline void jvp_scatter_8(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const bool holds = M == 1;
   const bool tangent_v_is_packed = has_tangent_v ? sole_stride(tangent_v_m_strides) == 1 || holds :
       false;
-  const bool holds_2 = has_tangent_v ? !tangent_v_is_packed : false;
-  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
-  const bool holds_3 = has_mask ? !mask_is_packed : false;
-  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
-  const bool holds_4 = !idx_is_packed;
   float tangent_v_items[ITEMS];
   if (has_tangent_v) {
     load_items(tangent_v_items, tangent_v_ptr, 0, 1, span, tangent_v_is_packed);
   }
+  const bool holds_2 = has_tangent_v ? !tangent_v_is_packed : false;
+  const bool mask_is_packed = has_mask ? sole_stride(mask_m_strides) == 1 || holds : false;
   bool mask_items[ITEMS];
   if (has_mask) load_items(mask_items, mask_ptr, 0, 1, span, mask_is_packed);
+  const bool holds_3 = has_mask ? !mask_is_packed : false;
+  const bool idx_is_packed = sole_stride(idx_m_strides) == 1 || holds;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, 0, 1, span, idx_is_packed);
+  const bool holds_4 = !idx_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
+    const I idx_packed = idx_items[i];
+    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
+    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const float tangent_v_packed = has_tangent_v ? tangent_v_items[i] : 0.0f;
     const long tangent_v_offset = has_tangent_v ?
         strided_offset(col, m_axes, tangent_v_m_strides) : 0;
     const bool mask = has_tangent_v ? col_inside && holds_2 : false;
     const float tangent_v_scattered = has_tangent_v ?
         (mask ? float(tangent_v_ptr[tangent_v_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_v ?
-        (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
     const bool mask_packed = has_mask ? mask_items[i] : false;
     const long mask_offset = has_mask ? strided_offset(col, m_axes, mask_m_strides) : 0;
     const bool mask_scattered = has_mask ?
@@ -2955,11 +2898,10 @@ inline void jvp_scatter_8(
     const bool holds_5 = has_mask ? (mask_is_packed && mask_packed) ||
         (holds_3 && mask_scattered) : false;
     const bool mask_2 = has_mask ? holds_5 : true;
-    const I idx_packed = idx_items[i];
-    const long idx_offset = strided_offset(col, m_axes, idx_m_strides);
-    const I idx_scattered = col_inside && holds_4 ? I(idx_ptr[idx_offset]) : I(0);
     const I idx = idx_is_packed ? idx_packed : idx_scattered;
     const long place = mask_2 ? long(idx) : -1;
+    const float t1 = has_tangent_v ?
+        (tangent_v_is_packed ? tangent_v_packed : tangent_v_scattered) : 0.0f;
     if (row_inside && col_inside && place >= 0 && place < A) scatter_set(tangent_y_put_3_ptr +
         place, has_tangent_v ? t1 : 0.0f);
   }
@@ -3002,29 +2944,29 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool holds = A == 1;
   const bool tangent_p_is_packed = has_tangent_p ? sole_stride(tangent_p_a_strides) == 1 || holds :
       false;
-  const bool holds_2 = has_tangent_p ? !tangent_p_is_packed : false;
-  const bool p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-      sole_stride(p_a_strides) == 1 || holds : false;
-  const bool holds_3 = !kind_is_add && (has_tangent_p || has_tangent_v) ? !p_is_packed : false;
   float tangent_p_items[ITEMS];
   if (has_tangent_p) {
     load_items(tangent_p_items, tangent_p_ptr, 0, 1, span, tangent_p_is_packed);
   }
+  const bool holds_2 = has_tangent_p ? !tangent_p_is_packed : false;
   float tangent_y_scatter_items[ITEMS];
   if (kind_is_add && has_tangent_v) {
     load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
   }
+  const bool p_is_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ?
+      sole_stride(p_a_strides) == 1 || holds : false;
   float p_items[ITEMS];
   if (!kind_is_add && (has_tangent_p || has_tangent_v)) {
     load_items(p_items, p_ptr, 0, 1, span, p_is_packed);
   }
+  const bool holds_3 = !kind_is_add && (has_tangent_p || has_tangent_v) ? !p_is_packed : false;
   float tangent_y_put_items[ITEMS];
   if (!kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v)) {
     load_items(tangent_y_put_items, tangent_y_put_ptr, 0, 1, span, true);
@@ -3053,7 +2995,6 @@ inline void jvp(
   if (!kind_is_add && !kind_is_max && !kind_is_min && kind_is_exchange) {
     load_items(tangent_y_put_3_items, tangent_y_put_3_ptr, 0, 1, span, true);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -3064,9 +3005,6 @@ inline void jvp(
     const bool mask = has_tangent_p ? col_inside && holds_2 : false;
     const float tangent_p_scattered = has_tangent_p ?
         (mask ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_p ?
-        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
-    const float t2 = has_tangent_p ? t1 : 0.0f;
     const float tangent_y_scatter = kind_is_add ?
         (has_tangent_v ? tangent_y_scatter_items[i] : 0.0f) : 0.0f;
     const float p_packed = !kind_is_add && (has_tangent_p || has_tangent_v) ? p_items[i] : 0.0f;
@@ -3074,49 +3012,52 @@ inline void jvp(
         strided_offset(col, a_axes, p_a_strides) : 0;
     const float p_scattered = !kind_is_add && (has_tangent_p || has_tangent_v) ?
         (col_inside && holds_3 ? float(p_ptr[p_offset]) : 0.0f) : 0.0f;
-    const float p = !kind_is_add && (has_tangent_p || has_tangent_v) ?
-        (p_is_packed ? p_packed : p_scattered) : 0.0f;
     const float tangent_y_put = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
         tangent_y_put_items[i] : 0.0f;
-    const bool holds_4 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        p == tangent_y_put : false;
     const float tangent_y_scatter_2 = !kind_is_add && kind_is_max &&
         (has_tangent_p || has_tangent_v) ? tangent_y_scatter_2_items[i] : 0.0f;
-    const bool holds_5 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        has_tangent_v && tangent_y_scatter_2 > 0.0f : false;
     const float tangent_y_scatter_3 = !kind_is_add && kind_is_max &&
         (has_tangent_p || has_tangent_v) ? (has_tangent_v ? tangent_y_scatter_3_items[i] : 0.0f) :
         0.0f;
+    const float tangent_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? tangent_y_put_2_items[i] : 0.0f;
+    const float tangent_y_scatter_4 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? tangent_y_scatter_4_items[i] : 0.0f;
+    const float tangent_y_scatter_5 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? (has_tangent_v ? tangent_y_scatter_5_items[i] : 0.0f) :
+        0.0f;
+    const float tangent_y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min &&
+        kind_is_exchange ? tangent_y_put_3_items[i] : 0.0f;
+    const float t1 = has_tangent_p ?
+        (tangent_p_is_packed ? tangent_p_packed : tangent_p_scattered) : 0.0f;
+    const float t2 = has_tangent_p ? t1 : 0.0f;
+    const float p = !kind_is_add && (has_tangent_p || has_tangent_v) ?
+        (p_is_packed ? p_packed : p_scattered) : 0.0f;
+    const bool holds_4 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        p == tangent_y_put : false;
+    const bool holds_5 = !kind_is_add && !kind_is_max && kind_is_min &&
+        (has_tangent_p || has_tangent_v) ? p == -tangent_y_put_2 : false;
+    const bool holds_6 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        has_tangent_v && tangent_y_scatter_2 > 0.0f : false;
     const float t3 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
         (has_tangent_p ? (holds_4 ? t1 : 0.0f) : 0.0f) : 0.0f;
     const float t4 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
         (holds_4 ? 1.0f : 0.0f) + tangent_y_scatter_2 : 0.0f;
-    const bool holds_6 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (has_tangent_p && holds_4) || holds_5 : false;
+    const bool holds_7 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
+        (has_tangent_p && holds_4) || holds_6 : false;
     const float t5 = !kind_is_add && kind_is_max && (has_tangent_p || has_tangent_v) ?
-        (holds_6 ? (t3 + tangent_y_scatter_3) / t4 : 0.0f) : 0.0f;
-    const float tangent_y_put_2 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? tangent_y_put_2_items[i] : 0.0f;
-    const bool holds_7 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? p == -tangent_y_put_2 : false;
-    const float tangent_y_scatter_4 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? tangent_y_scatter_4_items[i] : 0.0f;
+        (holds_7 ? (t3 + tangent_y_scatter_3) / t4 : 0.0f) : 0.0f;
     const bool holds_8 = !kind_is_add && !kind_is_max && kind_is_min &&
         (has_tangent_p || has_tangent_v) ? has_tangent_v && tangent_y_scatter_4 > 0.0f : false;
-    const float tangent_y_scatter_5 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_v ? tangent_y_scatter_5_items[i] : 0.0f) :
-        0.0f;
     const float t6 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_p ? (holds_7 ? t1 : 0.0f) : 0.0f) : 0.0f;
+        (has_tangent_p || has_tangent_v) ? (has_tangent_p ? (holds_5 ? t1 : 0.0f) : 0.0f) : 0.0f;
     const float t7 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (holds_7 ? 1.0f : 0.0f) + tangent_y_scatter_4 : 0.0f;
+        (has_tangent_p || has_tangent_v) ? (holds_5 ? 1.0f : 0.0f) + tangent_y_scatter_4 : 0.0f;
     const bool holds_9 = !kind_is_add && !kind_is_max && kind_is_min &&
-        (has_tangent_p || has_tangent_v) ? (has_tangent_p && holds_7) || holds_8 : false;
+        (has_tangent_p || has_tangent_v) ? (has_tangent_p && holds_5) || holds_8 : false;
     const float t8 = !kind_is_add && !kind_is_max && kind_is_min &&
         (has_tangent_p || has_tangent_v) ? (holds_9 ? (t6 + tangent_y_scatter_5) / t7 : 0.0f) :
         0.0f;
-    const float tangent_y_put_3 = !kind_is_add && !kind_is_max && !kind_is_min &&
-        kind_is_exchange ? tangent_y_put_3_items[i] : 0.0f;
     const float t9 = !kind_is_add && !kind_is_max && kind_is_min ?
         (has_tangent_p || has_tangent_v ? t8 : 0.0f) : 0.0f;
     const float t10 = !kind_is_add && !kind_is_max ?

@@ -215,11 +215,11 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -255,11 +255,11 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -295,11 +295,11 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -336,13 +336,13 @@ inline void vjp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x = 0.0f;
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
   const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
   const bool mask = row_inside && grad_y_is_packed;
   const bool holds = !grad_y_is_packed;
-  float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, mask);
     #pragma unroll
@@ -392,15 +392,15 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_x = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
   const bool grad_y_is_packed = sole_stride(grad_y_batch_strides) == 1 || cols == 1;
   const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
   const bool mask = row_inside && grad_y_is_packed;
   const bool holds = !grad_y_is_packed;
-  float lane_grad_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, mask);
     #pragma unroll
@@ -441,8 +441,8 @@ inline void vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_pieces_items[ITEMS];
     load_items(grad_x_pieces_items, grad_x_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -484,11 +484,11 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = sole_stride(tangent_x_a_strides) == 1 || A == 1;
-  const bool holds = !tangent_x_is_packed;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
-  float tangent_y_items[ITEMS];
+  const bool holds = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -525,7 +525,6 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const long position = row * A * 2;
   float y_items[ITEMS];
   float y_items_2[ITEMS];
   #pragma unroll
@@ -535,10 +534,12 @@ inline void complex_forward(
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    y_items[i] = x_real;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    y_items[i] = x_real;
     y_items_2[i] = x_imag;
   }
+
+  const long position = row * A * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -566,11 +567,11 @@ inline void complex_vjp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
   float lane_grad_x_imag = 0.0f;
   float lane_grad_x_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -579,26 +580,25 @@ inline void complex_vjp(
       const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
   const long position = row * 2;
+  const bool mask_2 = row_inside && team.lane == 0;
   if (x_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_x_ptr)[position] =
-        grad_x_real;
+    if (mask_2) reinterpret_cast<device float*>(grad_x_ptr)[position] = grad_x_real;
   } else {
-    if (row_inside && team.lane == 0) grad_x_ptr[position] = T(grad_x_real);
+    if (mask_2) grad_x_ptr[position] = T(grad_x_real);
   }
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (x_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_x_ptr)[position + 1] =
-        grad_x_imag;
+    if (mask_2) reinterpret_cast<device float*>(grad_x_ptr)[position + 1] = grad_x_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_x_ptr[position + 1] = T(grad_x_imag);
+    if (mask_2) grad_x_ptr[position + 1] = T(grad_x_imag);
   }
 }
 
@@ -628,13 +628,13 @@ inline void complex_vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
   float lane_grad_x_imag = 0.0f;
   float lane_grad_x_real = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long grad_y_row = strided_offset(row, a_axes, grad_y_a_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -643,17 +643,18 @@ inline void complex_vjp_pieces(
       const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       const float grad_y_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_real_pieces_ptr[position] = grad_x_real;
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) grad_x_real_pieces_ptr[position] = grad_x_real;
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_x_imag_pieces_ptr[position] = grad_x_imag;
+  if (mask_2) grad_x_imag_pieces_ptr[position] = grad_x_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -679,38 +680,36 @@ inline void complex_vjp_join(
 
   float lane_grad_x_imag = 0.0f;
   float lane_grad_x_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_imag_pieces_items[ITEMS];
-    load_items(grad_x_imag_pieces_items, grad_x_imag_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_x_imag_pieces_items, grad_x_imag_pieces_ptr, row * cols, 1, span, row_inside);
     float grad_x_real_pieces_items[ITEMS];
-    load_items(grad_x_real_pieces_items, grad_x_real_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_x_real_pieces_items, grad_x_real_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_x_imag_pieces = grad_x_imag_pieces_items[i];
-      lane_grad_x_imag += col_inside ? grad_x_imag_pieces : 0.0f;
       const float grad_x_real_pieces = grad_x_real_pieces_items[i];
+      lane_grad_x_imag += col_inside ? grad_x_imag_pieces : 0.0f;
       lane_grad_x_real += col_inside ? grad_x_real_pieces : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
-  const long position_2 = row * 2;
+  const long position = row * 2;
+  const bool mask = row_inside && team.lane == 0;
   if (x_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_x_ptr)[position_2] =
-        grad_x_real;
+    if (mask) reinterpret_cast<device float*>(grad_x_ptr)[position] = grad_x_real;
   } else {
-    if (row_inside && team.lane == 0) grad_x_ptr[position_2] = T(grad_x_real);
+    if (mask) grad_x_ptr[position] = T(grad_x_real);
   }
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
   if (x_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_x_ptr)[position_2 + 1] =
-        grad_x_imag;
+    if (mask) reinterpret_cast<device float*>(grad_x_ptr)[position + 1] = grad_x_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_x_ptr[position_2 + 1] = T(grad_x_imag);
+    if (mask) grad_x_ptr[position + 1] = T(grad_x_imag);
   }
 }
 
@@ -736,7 +735,6 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const long position = row * A * 2;
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
   #pragma unroll
@@ -746,11 +744,12 @@ inline void complex_jvp(
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     tangent_y_items[i] = tangent_x_real;
-    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
-    const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     tangent_y_items_2[i] = tangent_x_imag;
   }
+
+  const long position = row * A * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

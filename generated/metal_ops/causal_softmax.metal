@@ -259,45 +259,45 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, L);
 
+  float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_peak = -INFINITY;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const bool visible_2 = col <= t1 + t2;
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     if (col_inside) lane_peak = maximum(lane_peak, t3);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const bool visible_2 = col <= t1 + t2;
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     const float weight = precise::exp(t3 - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float y_input = 1.0f / total;
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool visible_2 = col <= t1 + t2;
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     const float weight = precise::exp(t3 - peak);
     const float y = weight * y_input;
@@ -305,11 +305,12 @@ inline void forward(
   }
   store_items(y_items, y_ptr, row * L, 1, span, row_inside);
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (row_inside && team.lane == 0) y_input_ptr[row] = y_input;
+    if (mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -341,23 +342,23 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_total = 0.0f;
+  float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_total = 0.0f;
-  float lane_peak = -INFINITY;
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < L;
-      const bool visible_2 = col <= t1 + t2;
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float t3 = visible_2 ? x : -INFINITY;
       const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
       const float decay = precise::exp(t4);
@@ -371,16 +372,16 @@ inline void forward_wide(
   const float t5 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t5, team, shared);
   const float y_input = 1.0f / total;
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool visible_2 = col <= t1 + t2;
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float t3 = visible_2 ? x : -INFINITY;
       const float weight = precise::exp(t3 - peak);
       const float y = weight * y_input;
@@ -389,11 +390,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, row * L, 1, span, row_inside);
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (row_inside && team.lane == 0) y_input_ptr[row] = y_input;
+    if (mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -412,8 +414,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long L = ints[2];
   const long pieces = ints[3];
-  const long R = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long R = ints[5];
   const long rows_2 = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints x_batch_strides = ints + ints[8];
@@ -425,25 +427,25 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_piece_total = 0.0f;
+  float lane_peak = -INFINITY;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_piece_total = 0.0f;
-  float lane_peak = -INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool visible_2 = col <= t1 + t2;
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float t3 = visible_2 ? x : -INFINITY;
       const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
       const float decay = precise::exp(t4);
@@ -456,10 +458,11 @@ inline void forward_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
   const float t6 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
   const float piece_total = team_reduce<Sum>(lane_piece_total * t6, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -498,21 +501,20 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
@@ -520,6 +522,8 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
   const long t3 = integer_mod(r, rows_2);
   const long t4 = L - rows_2;
@@ -529,18 +533,16 @@ inline void forward_join(
   const float t5 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t5, team, shared);
   const float y_input = 1.0f / total;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool visible_2 = col <= t3 + t4;
       const float x = x_items[i];
+      const bool visible_2 = col <= t3 + t4;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float y = weight * y_input;
       y_items[i] = y;
@@ -548,12 +550,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, row * L, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0;
+  const bool mask = row_inside && piece == 0 && team.lane == 0;
   if (has_peak) {
-    if (mask && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_y_input) {
-    if (mask && team.lane == 0) y_input_ptr[row] = y_input;
+    if (mask) y_input_ptr[row] = y_input;
   }
 }
 
@@ -589,40 +591,40 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, L);
 
+  float lane_grad_x_sum = 0.0f;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long r = index_remainder(row, R);
-  const long t1 = integer_mod(r, rows_2);
-  const long t2 = L - rows_2;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  float lane_grad_x_sum = 0.0f;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
       row_inside);
+  const long t1 = integer_mod(r, rows_2);
+  const long t2 = L - rows_2;
+  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
+  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
+  const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
     const float grad_y = grad_y_items[i];
-    const bool visible_2 = col <= t1 + t2;
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
     const float t3 = weight * y_input;
     lane_grad_x_sum += col_inside ? grad_y * t3 : 0.0f;
   }
 
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
   float grad_x_items[ITEMS];
+  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool visible_2 = col <= t1 + t2;
     const float grad_y = grad_y_items[i];
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
     const float t3 = weight * y_input;
     const float grad_x = visible_2 ? (grad_y - grad_x_sum) * t3 : 0.0f;
@@ -662,6 +664,7 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x_sum = 0.0f;
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long r = index_remainder(row, R);
@@ -670,9 +673,8 @@ inline void vjp_wide(
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
         row_inside);
@@ -683,8 +685,8 @@ inline void vjp_wide(
       const long col = column(span, i);
       const bool col_inside = col < L;
       const float grad_y = grad_y_items[i];
-      const bool visible_2 = col <= t1 + t2;
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float t3 = weight * y_input;
       lane_grad_x_sum += col_inside ? grad_y * t3 : 0.0f;
@@ -692,20 +694,20 @@ inline void vjp_wide(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
+    float grad_x_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
         row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool visible_2 = col <= t1 + t2;
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float t3 = weight * y_input;
       const float grad_x = visible_2 ? (grad_y - grad_x_sum) * t3 : 0.0f;
@@ -733,8 +735,8 @@ inline void vjp_pieces(
   const long rows = ints[1];
   const long L = ints[2];
   const long pieces = ints[3];
-  const long R = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long R = ints[5];
   const long rows_2 = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -749,6 +751,9 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_x_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, L);
   const long batch = index_quotient(row, R);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long r = index_remainder(row, R);
@@ -757,11 +762,8 @@ inline void vjp_pieces(
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
         row_inside);
@@ -772,8 +774,8 @@ inline void vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y = grad_y_items[i];
-      const bool visible_2 = col <= t1 + t2;
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       lane_grad_x_sum += col_inside ? grad_y * (weight * y_input) : 0.0f;
     }
@@ -819,8 +821,8 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float grad_x_sum_pieces_items[ITEMS];
     load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -832,6 +834,8 @@ inline void vjp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, L);
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
@@ -841,22 +845,20 @@ inline void vjp_join(
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const float y_input = row_inside ? float(y_input_ptr[row]) : 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, L);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float grad_x_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row + r * grad_y_r_stride, grad_y_l_stride, span,
         row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool visible_2 = col <= t1 + t2;
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float weight = precise::exp((visible_2 ? x : -INFINITY) - peak);
       const float grad_x = visible_2 ? (grad_y - grad_x_sum) * (weight * y_input) : 0.0f;
       grad_x_items[i] = grad_x;
@@ -895,53 +897,53 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, L);
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_tangent_y_sum = 0.0f;
-  float lane_peak = -INFINITY;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
+    const float x = x_items[i];
     const bool visible_2 = col <= t1 + t2;
     lane_tangent_y_sum += col_inside ? (visible_2 ? 1.0f : 0.0f) : 0.0f;
-    const float x = x_items[i];
     const float t3 = visible_2 ? x : -INFINITY;
     if (col_inside) lane_peak = maximum(lane_peak, t3);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const bool visible_2 = col <= t1 + t2;
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     const float weight = precise::exp(t3 - peak);
     lane_total += col_inside ? weight : 0.0f;
   }
 
-  const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t4 = 1.0f / total;
   float lane_tangent_y_sum_2 = 0.0f;
+  const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
       tangent_x_l_stride, span, row_inside);
+  const float total = team_reduce<Sum>(lane_total, team, shared);
+  const float t4 = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < L;
-    const bool visible_2 = col <= t1 + t2;
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     const float weight = precise::exp(t3 - peak);
     const float t5 = weight * t4;
@@ -949,16 +951,16 @@ inline void jvp(
     lane_tangent_y_sum_2 += col_inside ? t6 : 0.0f;
   }
 
+  float tangent_y_items[ITEMS];
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   const bool holds = tangent_y_sum > 0.0f;
   const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool visible_2 = col <= t1 + t2;
     const float tangent_x = tangent_x_items[i];
     const float x = x_items[i];
+    const bool visible_2 = col <= t1 + t2;
     const float t3 = visible_2 ? x : -INFINITY;
     const float weight = precise::exp(t3 - peak);
     const float t5 = weight * t4;
@@ -998,25 +1000,25 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_total = 0.0f;
+  float lane_peak = -INFINITY;
   const long r = index_remainder(row, R);
   const long t1 = integer_mod(r, rows_2);
   const long t2 = L - rows_2;
   const long batch = index_quotient(row, R);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_tangent_y_sum = 0.0f;
-  float lane_total = 0.0f;
-  float lane_peak = -INFINITY;
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < L;
+      const float x = x_items[i];
       const bool visible_2 = col <= t1 + t2;
       lane_tangent_y_sum += col_inside ? (visible_2 ? 1.0f : 0.0f) : 0.0f;
-      const float x = x_items[i];
       const float t3 = visible_2 ? x : -INFINITY;
       const float t4 = t3 == lane_peak ? 0.0f : -precise::fabs(t3 - lane_peak);
       const float decay = precise::exp(t4);
@@ -1026,14 +1028,14 @@ inline void jvp_wide(
     }
   }
 
+  float lane_tangent_y_sum_2 = 0.0f;
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const float t5 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t5, team, shared);
   const float t6 = 1.0f / total;
-  float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
         tangent_x_l_stride, span, row_inside);
@@ -1043,9 +1045,9 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < L;
-      const bool visible_2 = col <= t1 + t2;
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float t3 = visible_2 ? x : -INFINITY;
       const float weight = precise::exp(t3 - peak);
       const float t7 = weight * t6;
@@ -1057,20 +1059,20 @@ inline void jvp_wide(
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   const bool holds = tangent_y_sum > 0.0f;
   const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  for (long start = 0; start < L; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, L);
+  for (long first_col = 0; first_col < L; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, L);
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + r * tangent_x_r_stride,
         tangent_x_l_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + r * x_r_stride, x_l_stride, span, row_inside);
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool visible_2 = col <= t1 + t2;
       const float tangent_x = tangent_x_items[i];
       const float x = x_items[i];
+      const bool visible_2 = col <= t1 + t2;
       const float t3 = visible_2 ? x : -INFINITY;
       const float weight = precise::exp(t3 - peak);
       const float t7 = weight * t6;

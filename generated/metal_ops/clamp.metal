@@ -193,22 +193,22 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
-  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
   T lo_items[ITEMS];
   load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
+  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
   T hi_items[ITEMS];
   load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
     const T lo = lo_items[i];
-    const T raised = max(x, lo);
     const T hi = hi_items[i];
+    const T raised = max(x, lo);
     const T y = min(raised, hi);
     y_items[i] = y;
   }
@@ -245,22 +245,22 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
-  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
   float lo_items[ITEMS];
   load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
+  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
   float hi_items[ITEMS];
   load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float lo = lo_items[i];
-    const float raised = maximum(x, lo);
     const float hi = hi_items[i];
+    const float raised = maximum(x, lo);
     const float y = minimum(raised, hi);
     y_items[i] = y;
   }
@@ -308,32 +308,31 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols;
-  float hi_items[ITEMS];
-  load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float lo_items[ITEMS];
-  load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_lo_items[ITEMS];
   float grad_hi_items[ITEMS];
+  const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
+  float hi_items[ITEMS];
+  load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
+  float lo_items[ITEMS];
+  load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float hi = hi_items[i];
     const float x = x_items[i];
     const float lo = lo_items[i];
+    const float grad_y = grad_y_items[i];
     const float raised = maximum(x, lo);
     const bool holds = hi < raised;
     const bool holds_2 = !holds;
     const bool holds_3 = x < lo;
-    const float grad_y = grad_y_items[i];
     if (has_grad_x) {
       const float grad_x = holds_2 && !holds_3 ? grad_y : 0.0f;
       grad_x_items[i] = grad_x;
@@ -349,26 +348,26 @@ inline void vjp(
   }
   if (has_grad_x) {
     if (x_is_stretched) {
-      store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+      store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+      store_items(grad_x_items, grad_x_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_lo) {
     if (lo_is_stretched) {
-      store_items(grad_lo_items, reinterpret_cast<device float*>(grad_lo_ptr), position, 1, span,
+      store_items(grad_lo_items, reinterpret_cast<device float*>(grad_lo_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_lo_items, grad_lo_ptr, position, 1, span, row_inside);
+      store_items(grad_lo_items, grad_lo_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_hi) {
     if (hi_is_stretched) {
-      store_items(grad_hi_items, reinterpret_cast<device float*>(grad_hi_ptr), position, 1, span,
+      store_items(grad_hi_items, reinterpret_cast<device float*>(grad_hi_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_hi_items, grad_hi_ptr, position, 1, span, row_inside);
+      store_items(grad_hi_items, grad_hi_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -416,46 +415,46 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long hi_row = strided_offset(row, outer_axes, hi_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
-  const long tangent_hi_row = has_tangent_hi ?
-      strided_offset(row, outer_axes, tangent_hi_outer_strides) : 0;
-  const long tangent_lo_row = has_tangent_lo ?
-      strided_offset(row, outer_axes, tangent_lo_outer_strides) : 0;
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, outer_axes, tangent_x_outer_strides) : 0;
   float hi_items[ITEMS];
   load_items(hi_items, hi_ptr, hi_row, hi_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long lo_row = strided_offset(row, outer_axes, lo_outer_strides);
   float lo_items[ITEMS];
   load_items(lo_items, lo_ptr, lo_row, lo_inner_stride, span, row_inside);
+  const long tangent_hi_row = has_tangent_hi ?
+      strided_offset(row, outer_axes, tangent_hi_outer_strides) : 0;
   float tangent_hi_items[ITEMS];
   if (has_tangent_hi) {
     load_items(tangent_hi_items, tangent_hi_ptr, tangent_hi_row, tangent_hi_inner_stride, span,
         row_inside);
   }
+  const long tangent_lo_row = has_tangent_lo ?
+      strided_offset(row, outer_axes, tangent_lo_outer_strides) : 0;
   float tangent_lo_items[ITEMS];
   if (has_tangent_lo) {
     load_items(tangent_lo_items, tangent_lo_ptr, tangent_lo_row, tangent_lo_inner_stride, span,
         row_inside);
   }
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, outer_axes, tangent_x_outer_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float hi = hi_items[i];
     const float x = x_items[i];
     const float lo = lo_items[i];
-    const float raised = maximum(x, lo);
     const float tangent_hi = has_tangent_hi ? tangent_hi_items[i] : 0.0f;
     const float tangent_lo = has_tangent_lo ? tangent_lo_items[i] : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const float raised = maximum(x, lo);
     const float tangent_y = hi < raised ? tangent_hi : (x < lo ? tangent_lo : tangent_x);
     tangent_y_items[i] = tangent_y;
   }

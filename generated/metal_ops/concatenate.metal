@@ -171,16 +171,17 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long xs_row = strided_offset(row, batch_axes, xs_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   bool xs_items[ITEMS];
   load_items(xs_items, xs_ptr, xs_row, xs_n_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool y = xs_items[i];
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -209,16 +210,17 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long xs_row = strided_offset(row, batch_axes, xs_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   T xs_items[ITEMS];
   load_items(xs_items, xs_ptr, xs_row, xs_n_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T y = xs_items[i];
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -247,16 +249,17 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long xs_row = strided_offset(row, batch_axes, xs_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float xs_items[ITEMS];
   load_items(xs_items, xs_ptr, xs_row, xs_n_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float y = xs_items[i];
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -285,16 +288,17 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_xs_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_xs_row = strided_offset(row, batch_axes, grad_xs_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  float grad_xs_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_xs = grad_y_items[i];
     grad_xs_items[i] = grad_xs;
   }
+
+  const long grad_xs_row = strided_offset(row, batch_axes, grad_xs_batch_strides);
   store_items(grad_xs_items, grad_xs_ptr, grad_xs_row, grad_xs_n_stride, span, row_inside);
 }
 
@@ -323,17 +327,18 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long tangent_xs_row = strided_offset(row, batch_axes, tangent_xs_batch_strides);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_xs_items[ITEMS];
   load_items(tangent_xs_items, tangent_xs_ptr, tangent_xs_row, tangent_xs_n_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_xs_items[i];
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -362,25 +367,26 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long xs_row = strided_offset(row, batch_axes, xs_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
   const long xs_offset = xs_row * 2;
   const long xs_offset_2 = xs_n_stride * 2;
   float xs_items[ITEMS];
   load_items(xs_items, xs_ptr, xs_offset, xs_offset_2, span, row_inside);
   float xs_items_2[ITEMS];
   load_items(xs_items_2, xs_ptr, xs_offset + 1, xs_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float xs_real = xs_items[i];
-    y_items[i] = xs_real;
     const float xs_imag = xs_items_2[i];
+    y_items[i] = xs_real;
     y_items_2[i] = xs_imag;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_offset = y_row * 2;
+  const long y_offset_2 = y_n_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -410,25 +416,26 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_xs_items[ITEMS];
+  float grad_xs_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_xs_row = strided_offset(row, batch_axes, grad_xs_batch_strides);
-  const long grad_xs_offset = grad_xs_row * 2;
-  const long grad_xs_offset_2 = grad_xs_n_stride * 2;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_xs_items[ITEMS];
-  float grad_xs_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
-    grad_xs_items[i] = grad_y_real;
     const float grad_y_imag = grad_y_items_2[i];
+    grad_xs_items[i] = grad_y_real;
     grad_xs_items_2[i] = grad_y_imag;
   }
+
+  const long grad_xs_row = strided_offset(row, batch_axes, grad_xs_batch_strides);
+  const long grad_xs_offset = grad_xs_row * 2;
+  const long grad_xs_offset_2 = grad_xs_n_stride * 2;
   store_items(grad_xs_items, grad_xs_ptr, grad_xs_offset, grad_xs_offset_2, span, row_inside);
   store_items(grad_xs_items_2, grad_xs_ptr, grad_xs_offset + 1, grad_xs_offset_2, span, row_inside);
 }
@@ -458,10 +465,9 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_xs_row = strided_offset(row, batch_axes, tangent_xs_batch_strides);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   const long tangent_xs_offset = tangent_xs_row * 2;
   const long tangent_xs_offset_2 = tangent_xs_n_stride * 2;
   float tangent_xs_items[ITEMS];
@@ -470,15 +476,17 @@ inline void complex_jvp(
   float tangent_xs_items_2[ITEMS];
   load_items(tangent_xs_items_2, tangent_xs_ptr, tangent_xs_offset + 1, tangent_xs_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_xs_real = tangent_xs_items[i];
-    tangent_y_items[i] = tangent_xs_real;
     const float tangent_xs_imag = tangent_xs_items_2[i];
+    tangent_y_items[i] = tangent_xs_real;
     tangent_y_items_2[i] = tangent_xs_imag;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = tangent_y_row * 2;
+  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -265,10 +265,10 @@ inline void bool_bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool y = x_items[i];
@@ -300,10 +300,10 @@ inline void bool_int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  U y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
@@ -337,10 +337,10 @@ inline void bool_float_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
@@ -375,13 +375,12 @@ inline void bool_complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const float y_imag = rounding_is_toward_zero ? toward_zero<U>(0.0f) : float(U(0.0f));
-  const long position = row * cols * 2;
-  bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  bool x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const float y_imag = rounding_is_toward_zero ? toward_zero<U>(0.0f) : float(U(0.0f));
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
@@ -390,6 +389,8 @@ inline void bool_complex_forward(
     y_items[i] = y_real;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -417,10 +418,10 @@ inline void int_bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -453,10 +454,10 @@ inline void int_int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  U y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const U y = U(x_items[i]);
@@ -489,10 +490,10 @@ inline void int_float_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -526,12 +527,11 @@ inline void int_complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
-  T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  T x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -539,6 +539,8 @@ inline void int_complex_forward(
     y_items[i] = y_real;
     y_items_2[i] = 0.0f;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -566,10 +568,10 @@ inline void float_bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -602,10 +604,10 @@ inline void float_int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  U y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const U y = to_integer<U>(x_items[i]);
@@ -638,10 +640,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -674,10 +676,10 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_y_items[i];
@@ -709,11 +711,11 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_x_items[i];
@@ -746,12 +748,11 @@ inline void float_complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -759,6 +760,8 @@ inline void float_complex_forward(
     y_items[i] = y_real;
     y_items_2[i] = 0.0f;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -786,10 +789,10 @@ inline void float_complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2, grad_y_inner_stride * 2, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -821,19 +824,20 @@ inline void float_complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y_real = tangent_x_items[i];
     tangent_y_items[i] = tangent_y_real;
     tangent_y_items_2[i] = 0.0f;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }
@@ -861,6 +865,7 @@ inline void complex_bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
@@ -868,7 +873,6 @@ inline void complex_bool_forward(
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -902,10 +906,10 @@ inline void complex_int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  U y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2, x_inner_stride * 2, span, row_inside);
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const U y = to_integer<U>(x_items[i]);
@@ -938,10 +942,10 @@ inline void complex_float_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2, x_inner_stride * 2, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -974,18 +978,19 @@ inline void complex_float_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     grad_x_items[i] = grad_y;
     grad_x_items_2[i] = 0.0f;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -1013,11 +1018,11 @@ inline void complex_float_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row * 2, tangent_x_inner_stride * 2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = tangent_x_items[i];
@@ -1050,27 +1055,26 @@ inline void complex_complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const float round_x_real = rounding_is_toward_zero ? toward_zero<U>(x_real) : 0.0f;
-    const float y_real = rounding_is_toward_zero ? round_x_real : float(U(x_real));
-    y_items[i] = y_real;
     const float x_imag = x_items_2[i];
-    const float round_x_imag = rounding_is_toward_zero ? toward_zero<U>(x_imag) : 0.0f;
-    const float y_imag = rounding_is_toward_zero ? round_x_imag : float(U(x_imag));
+    const float y_real = rounding_is_toward_zero ? toward_zero<U>(x_real) : float(U(x_real));
+    y_items[i] = y_real;
+    const float y_imag = rounding_is_toward_zero ? toward_zero<U>(x_imag) : float(U(x_imag));
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -1098,23 +1102,24 @@ inline void complex_complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
-    grad_x_items[i] = grad_y_real;
     const float grad_y_imag = grad_y_items_2[i];
+    grad_x_items[i] = grad_y_real;
     grad_x_items_2[i] = grad_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -1142,8 +1147,9 @@ inline void complex_complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -1152,15 +1158,15 @@ inline void complex_complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = tangent_x_items[i];
-    tangent_y_items[i] = tangent_x_real;
     const float tangent_x_imag = tangent_x_items_2[i];
+    tangent_y_items[i] = tangent_x_real;
     tangent_y_items_2[i] = tangent_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -254,9 +254,9 @@ inline void forward(
   const long rows = ints[1];
   const long V = ints[2];
   const long ignore_index = ints[3];
-  const bool use_softcap = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[4];
+  const bool use_softcap = ints[5];
+  const bool use_z_loss = ints[6];
   const bool has_peak = ints[7];
   const bool has_total = ints[8];
   const Ints batch_axes = ints + ints[9];
@@ -272,9 +272,9 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, V);
 
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_sum_z = 0.0f;
   float lane_peak = -INFINITY;
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float logits_items[ITEMS];
   load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
   #pragma unroll
@@ -287,8 +287,8 @@ inline void forward(
     if (col_inside) lane_peak = maximum(lane_peak, z);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -298,7 +298,6 @@ inline void forward(
     lane_total += col_inside ? precise::exp(z - peak) : 0.0f;
   }
 
-  const float total = team_reduce<Sum>(lane_total, team, shared);
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const bool in_range = target >= 0 && target < V;
@@ -310,17 +309,19 @@ inline void forward(
   const float t2 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
   const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t2 : 0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
+  const float total = team_reduce<Sum>(lane_total, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
   const float t3 = use_z_loss ? peak + log_total : 0.0f;
   const float penalised = use_z_loss ? surprise + z_loss * (t3 * t3) : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  if (row_inside && team.lane == 0) loss_ptr[row] = loss;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -343,8 +344,8 @@ inline void forward_wide(
   const long V = ints[2];
   const long ignore_index = ints[3];
   const bool use_softcap = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[5];
+  const bool use_z_loss = ints[6];
   const bool has_peak = ints[7];
   const bool has_total = ints[8];
   const Ints batch_axes = ints + ints[9];
@@ -359,12 +360,12 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_total = 0.0f;
   float lane_sum_z = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < V; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, V);
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
+  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, V);
     float logits_items[ITEMS];
     load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
     #pragma unroll
@@ -382,31 +383,32 @@ inline void forward_wide(
     }
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t2 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t2, team, shared);
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   const bool in_range = target >= 0 && target < V;
   const long logits_offset = logits_row + target * logits_v_stride;
   const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_offset]) : 0.0f;
-  const float t3 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float picked = in_range ? (use_softcap ? t3 : logits_taken) : NAN;
+  const float t2 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+  const float picked = in_range ? (use_softcap ? t2 : logits_taken) : NAN;
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float t4 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t4 : 0.0f;
+  const float t3 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t3 : 0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
+  const float t4 = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(t4, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
   const float t5 = use_z_loss ? peak + log_total : 0.0f;
   const float penalised = use_z_loss ? surprise + z_loss * (t5 * t5) : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  if (row_inside && team.lane == 0) loss_ptr[row] = loss;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -439,14 +441,14 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_sum_z = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, V);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float logits_items[ITEMS];
     load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
     #pragma unroll
@@ -465,16 +467,17 @@ inline void forward_pieces(
     }
   }
 
-  const long position = row * pieces + piece;
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
+  const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
   if (has_sum_z_pieces) {
     const float sum_z = team_reduce<Sum>(lane_sum_z, team, shared);
-    if (row_inside && team.lane == 0) sum_z_pieces_ptr[position] = sum_z;
+    if (mask) sum_z_pieces_ptr[position] = sum_z;
   }
   const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
   const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -500,8 +503,8 @@ inline void forward_join(
   const long cols = ints[2];
   const long V = ints[3];
   const long ignore_index = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[5];
+  const bool use_z_loss = ints[6];
   const bool use_softcap = ints[7];
   const bool has_peak = ints[8];
   const bool has_total = ints[9];
@@ -520,62 +523,60 @@ inline void forward_join(
   float lane_total = 0.0f;
   float lane_sum_z = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * cols, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * cols, 1, span, row_inside);
     float sum_z_pieces_items[ITEMS];
     if (use_label_smoothing) {
-      load_items(sum_z_pieces_items, sum_z_pieces_ptr, position, 1, span, row_inside);
+      load_items(sum_z_pieces_items, sum_z_pieces_ptr, row * cols, 1, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
+      const float sum_z_pieces = use_label_smoothing ? sum_z_pieces_items[i] : 0.0f;
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
-      if (use_label_smoothing) {
-        const float sum_z_pieces = sum_z_pieces_items[i];
-        lane_sum_z += col_inside ? sum_z_pieces : 0.0f;
-      }
+      if (use_label_smoothing) lane_sum_z += col_inside ? sum_z_pieces : 0.0f;
       if (col_inside) lane_peak = maximum(lane_peak, peak_pieces);
     }
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const float t3 = lane_total * precise::exp(lane_peak - peak);
-  const float total = team_reduce<Sum>(t3, team, shared);
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   const bool in_range = target >= 0 && target < V;
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   const long logits_offset = logits_row + target * logits_v_stride;
   const float logits_taken = in_range && row_inside ? float(logits_ptr[logits_offset]) : 0.0f;
-  const float t4 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
-  const float picked = in_range ? (use_softcap ? t4 : logits_taken) : NAN;
+  const float t3 = use_softcap ? softcap * precise::tanh(logits_taken / softcap) : 0.0f;
+  const float picked = in_range ? (use_softcap ? t3 : logits_taken) : NAN;
   const float sum_z = use_label_smoothing ? team_reduce<Sum>(lane_sum_z, team, shared) : 0.0f;
-  const float t5 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
-  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t5 : 0.0f;
+  const float t4 = use_label_smoothing ? label_smoothing * (sum_z / float(V)) : 0.0f;
+  const float smoothed = use_label_smoothing ? (1.0f - label_smoothing) * picked + t4 : 0.0f;
   const float expected = use_label_smoothing ? smoothed : picked;
+  const float t5 = lane_total * precise::exp(lane_peak - peak);
+  const float total = team_reduce<Sum>(t5, team, shared);
   const float log_total = precise::log(total);
   const float surprise = peak - expected + log_total;
   const float t6 = use_z_loss ? peak + log_total : 0.0f;
   const float penalised = use_z_loss ? surprise + z_loss * (t6 * t6) : surprise;
   const float loss = target == ignore_index ? 0.0f : penalised;
-  if (row_inside && team.lane == 0) loss_ptr[row] = loss;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) loss_ptr[row] = loss;
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -616,6 +617,7 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, V);
 
+  float grad_logits_items[ITEMS];
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long target = long(row_inside ? I(target_ptr[target_row]) : I(0));
   const bool holds = target != ignore_index;
@@ -634,12 +636,11 @@ inline void vjp(
   const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float logits_items[ITEMS];
   load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
-  float grad_logits_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const float t6 = col == target ? t2 : 0.0f;
     const float logits = logits_items[i];
+    const float t6 = col == target ? t2 : 0.0f;
     const float t7 = use_softcap ? logits / softcap : 0.0f;
     const float z = use_softcap ? softcap * precise::tanh(t7) : logits;
     const float grad_z = (use_label_smoothing ? t6 - t3 : t6) + t5 * precise::exp(z - peak);
@@ -668,9 +669,9 @@ inline void jvp(
   const long rows = ints[1];
   const long V = ints[2];
   const long ignore_index = ints[3];
-  const bool use_softcap = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[4];
+  const bool use_softcap = ints[5];
+  const bool use_z_loss = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_logits_batch_strides = ints + ints[8];
   const long tangent_logits_v_stride = ints[9];
@@ -686,13 +687,13 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, V);
 
-  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_sum_tangent_z = 0.0f;
   float lane_peak = -INFINITY;
+  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
   float tangent_logits_items[ITEMS];
   load_items(tangent_logits_items, tangent_logits_ptr, tangent_logits_row, tangent_logits_v_stride,
       span, row_inside);
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float logits_items[ITEMS];
   load_items(logits_items, logits_ptr, logits_row, logits_v_stride, span, row_inside);
   #pragma unroll
@@ -702,27 +703,29 @@ inline void jvp(
     const float tangent_logits = tangent_logits_items[i];
     const float logits = logits_items[i];
     const float t1 = use_softcap ? logits / softcap : 0.0f;
-    const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
-    const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
-    const float tangent_z = use_softcap ? t2 : tangent_logits;
-    if (use_label_smoothing) lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
+    if (use_label_smoothing) {
+      const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
+      const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
+      const float tangent_z = use_softcap ? t2 : tangent_logits;
+      lane_sum_tangent_z += col_inside ? tangent_z : 0.0f;
+    }
     const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
     if (col_inside) lane_peak = maximum(lane_peak, z);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < V;
     const float logits = logits_items[i];
+    const float tangent_logits = tangent_logits_items[i];
     const float t1 = use_softcap ? logits / softcap : 0.0f;
     const float z = use_softcap ? softcap * precise::tanh(t1) : logits;
     const float t3 = precise::exp(z - peak);
     lane_total += col_inside ? t3 : 0.0f;
-    const float tangent_logits = tangent_logits_items[i];
     const float lower = use_softcap ? sigmoid(-precise::fabs(2.0f * t1)) : 0.0f;
     const float t2 = use_softcap ? 4.0f * tangent_logits * lower * (1.0f - lower) : 0.0f;
     const float tangent_z = use_softcap ? t2 : tangent_logits;
@@ -776,9 +779,9 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long V = ints[2];
   const long ignore_index = ints[3];
-  const bool use_softcap = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[4];
+  const bool use_softcap = ints[5];
+  const bool use_z_loss = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_logits_batch_strides = ints + ints[8];
   const long tangent_logits_v_stride = ints[9];
@@ -793,14 +796,14 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_sum_tangent_z = 0.0f;
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < V; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, V);
+  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
+  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, V);
     float tangent_logits_items[ITEMS];
     load_items(tangent_logits_items, tangent_logits_ptr, tangent_logits_row,
         tangent_logits_v_stride, span, row_inside);
@@ -882,8 +885,8 @@ inline void jvp_pieces(
   const long V = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool use_softcap = ints[5];
-  const bool has_sum_tangent_z_pieces = ints[6];
+  const bool has_sum_tangent_z_pieces = ints[5];
+  const bool use_softcap = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_logits_batch_strides = ints + ints[8];
   const long tangent_logits_v_stride = ints[9];
@@ -896,16 +899,16 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
-  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
   float lane_sum_tangent_z = 0.0f;
   float lane_piece_total = 0.0f;
   float lane_piece_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, V);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long tangent_logits_row = strided_offset(row, batch_axes, tangent_logits_batch_strides);
+  const long logits_row = strided_offset(row, batch_axes, logits_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_logits_items[ITEMS];
     load_items(tangent_logits_items, tangent_logits_ptr, tangent_logits_row,
         tangent_logits_v_stride, span, row_inside);
@@ -926,28 +929,27 @@ inline void jvp_pieces(
       const bool holds = z > lane_peak;
       const float t3 = z == lane_peak ? 0.0f : -precise::fabs(z - lane_peak);
       const float decay = precise::exp(t3);
-      const float t4 = lane_piece_total * decay + 1.0f;
-      const float rescaled = holds ? t4 : lane_piece_total + decay;
+      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float t5 = lane_piece_tangent_total * decay + tangent_z;
-      const float rescaled_2 = holds ? t5 : lane_piece_tangent_total + tangent_z * decay;
+      const float t4 = lane_piece_tangent_total * decay + tangent_z;
+      const float rescaled_2 = holds ? t4 : lane_piece_tangent_total + tangent_z * decay;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, z);
     }
   }
 
-  const long position = row * pieces + piece;
   const float peak = team_reduce<Max>(lane_peak, team, shared);
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
-  const float t6 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float t7 = lane_piece_tangent_total * t6;
-  const float piece_tangent_total = team_reduce<Sum>(t7, team, shared);
-  if (row_inside && team.lane == 0) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t6, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
+  const float t5 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t5, team, shared);
+  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
+  const float piece_total = team_reduce<Sum>(lane_piece_total * t5, team, shared);
+  if (mask) total_pieces_ptr[position] = piece_total;
   if (has_sum_tangent_z_pieces) {
     const float sum_tangent_z = team_reduce<Sum>(lane_sum_tangent_z, team, shared);
-    if (row_inside && team.lane == 0) sum_tangent_z_pieces_ptr[position] = sum_tangent_z;
+    if (mask) sum_tangent_z_pieces_ptr[position] = sum_tangent_z;
   }
 }
 
@@ -974,8 +976,8 @@ inline void jvp_join(
   const long cols = ints[2];
   const long V = ints[3];
   const long ignore_index = ints[4];
-  const bool use_z_loss = ints[5];
-  const bool use_label_smoothing = ints[6];
+  const bool use_label_smoothing = ints[5];
+  const bool use_z_loss = ints[6];
   const bool use_softcap = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints target_batch_strides = ints + ints[9];
@@ -995,37 +997,35 @@ inline void jvp_join(
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float sum_tangent_z_pieces_items[ITEMS];
     if (use_label_smoothing) {
-      load_items(sum_tangent_z_pieces_items, sum_tangent_z_pieces_ptr, position, 1, span,
+      load_items(sum_tangent_z_pieces_items, sum_tangent_z_pieces_ptr, row * cols, 1, span,
           row_inside);
     }
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * cols, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * cols, 1, span, row_inside);
     float tangent_total_pieces_items[ITEMS];
-    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, position, 1, span, row_inside);
+    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, row * cols, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (use_label_smoothing) {
-        const float sum_tangent_z_pieces = sum_tangent_z_pieces_items[i];
-        lane_sum_tangent_z += col_inside ? sum_tangent_z_pieces : 0.0f;
-      }
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
+      const float tangent_total_pieces = tangent_total_pieces_items[i];
+      const float sum_tangent_z_pieces = use_label_smoothing ? sum_tangent_z_pieces_items[i] : 0.0f;
+      if (use_label_smoothing) lane_sum_tangent_z += col_inside ? sum_tangent_z_pieces : 0.0f;
       const bool holds = peak_pieces > lane_peak;
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
-      const float tangent_total_pieces = tangent_total_pieces_items[i];
       const float t3 = lane_tangent_total * decay + tangent_total_pieces;
       const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
       if (col_inside) lane_tangent_total = rescaled_2;

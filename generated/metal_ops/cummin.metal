@@ -373,18 +373,18 @@ inline void bool_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MinimumBoolOfInt64 y_scan_so_far = {1};
-  MinimumBoolExclusiveOfInt64 y_scan_so_far_2 = {1, 1};
 
+  MinimumBoolOfInt64 y_scan_so_far = MinimumBoolOfInt64{1};
+  MinimumBoolExclusiveOfInt64 y_scan_so_far_2 = MinimumBoolExclusiveOfInt64{1, 1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MinimumBoolOfInt64 y_scan_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumBoolOfInt64 y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -450,18 +450,18 @@ inline void bool_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MinimumBoolOfInt64 scan_so_far = {1};
-  MinimumBoolExclusiveOfInt64 scan_so_far_2 = {1, 1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MinimumBoolOfInt64 scan_so_far = MinimumBoolOfInt64{1};
+  MinimumBoolExclusiveOfInt64 scan_so_far_2 = MinimumBoolExclusiveOfInt64{1, 1};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumBoolOfInt64 scan_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumBoolOfInt64 scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -486,14 +486,15 @@ inline void bool_forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -528,64 +529,58 @@ inline void bool_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MinimumBoolOfInt64 y_scan_so_far = {1};
-  MinimumBoolExclusiveOfInt64 y_scan_so_far_2 = {1, 1};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    long y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  MinimumBoolOfInt64 y_scan_so_far = MinimumBoolOfInt64{1};
+  MinimumBoolExclusiveOfInt64 y_scan_so_far_2 = MinimumBoolExclusiveOfInt64{1, 1};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MinimumBoolOfInt64 y_scan_past_items[ITEMS];
     if (inclusive) {
+      long y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const long y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = MinimumBoolOfInt64{col_inside ? y_scan_pieces : 1};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    long y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    long y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     MinimumBoolExclusiveOfInt64 y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      long y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      long y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const long y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const long y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = MinimumBoolExclusiveOfInt64{col_inside ? y_scan_pieces_2 : 1,
-            col_inside ? y_scan_pieces_3 : 1};
+        const long t1 = col_inside ? y_scan_pieces_2 : 1;
+        const long t2 = col_inside ? y_scan_pieces_3 : 1;
+        y_scan_past_items_2[i] = MinimumBoolExclusiveOfInt64{t1, t2};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumBoolOfInt64 y_scan_items[ITEMS];
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumBoolOfInt64 y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -613,9 +608,8 @@ inline void bool_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const long t5 = !inclusive ? (position_2 >= 0 && position_2 < N ? y_scan_items_2[i].v1 : 1) :
-          0;
+      const long position = !inclusive ? col + t3 : 0;
+      const long t5 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1) : 0;
       const bool y = (inclusive ? y_scan_items[i].v0 : t5) != 0;
       y_items[i] = y;
     }
@@ -647,27 +641,27 @@ inline void int_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  const T t1 = numeric_limits<T>::max();
-  MinimumOfT<T> y_scan_so_far = {t1};
-  MinimumExclusiveOfT<T> y_scan_so_far_2 = {t1, t1};
 
+  MinimumOfT<T> y_scan_so_far = MinimumOfT<T>{numeric_limits<T>::max()};
+  MinimumExclusiveOfT<T> y_scan_so_far_2 =
+      MinimumExclusiveOfT<T>{numeric_limits<T>::max(), numeric_limits<T>::max()};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MinimumOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : t1;
-        y_scan_items[i] = MinimumOfT<T>{t3};
+        const T t2 = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items[i] = MinimumOfT<T>{t2};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -678,8 +672,8 @@ inline void int_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const T x = x_items[i];
-        const T t3 = col_inside ? x : t1;
-        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t3, t1};
+        const T t2 = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t2, numeric_limits<T>::max()};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -687,9 +681,10 @@ inline void int_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position = !inclusive ? col + t2 : 0;
-      const T t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : t1) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t4;
+      const long position = !inclusive ? col + t1 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const T t3 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : t3;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -725,27 +720,27 @@ inline void int_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  const T t1 = numeric_limits<T>::max();
-  MinimumOfT<T> scan_so_far = {t1};
-  MinimumExclusiveOfT<T> scan_so_far_2 = {t1, t1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MinimumOfT<T> scan_so_far = MinimumOfT<T>{numeric_limits<T>::max()};
+  MinimumExclusiveOfT<T> scan_so_far_2 =
+      MinimumExclusiveOfT<T>{numeric_limits<T>::max(), numeric_limits<T>::max()};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumOfT<T> scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfT<T> scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t2 = col_inside ? x : t1;
-        scan_items[i] = MinimumOfT<T>{t2};
+        const T t1 = col_inside ? x : numeric_limits<T>::max();
+        scan_items[i] = MinimumOfT<T>{t1};
       }
       team_scan(scan_items, scan_so_far, reverse, team, shared);
     }
@@ -755,21 +750,22 @@ inline void int_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const T x = x_items[i];
-      const T t2 = col_inside ? x : t1;
-      scan_items_2[i] = MinimumExclusiveOfT<T>{t2, t1};
+      const T t1 = col_inside ? x : numeric_limits<T>::max();
+      scan_items_2[i] = MinimumExclusiveOfT<T>{t1, numeric_limits<T>::max()};
     }
     team_scan(scan_items_2, scan_so_far_2, reverse, team, shared);
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -804,72 +800,67 @@ inline void int_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  const T t1 = numeric_limits<T>::max();
-  MinimumOfT<T> y_scan_so_far = {t1};
-  MinimumExclusiveOfT<T> y_scan_so_far_2 = {t1, t1};
 
-  const long t2 = reverse ? piece + 1 : 0;
-  const long t3 = reverse ? pieces : piece;
-  for (long start = t2; start < t3; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t2, t3, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t3);
-    const long position = row * pieces;
-    T y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  MinimumOfT<T> y_scan_so_far = MinimumOfT<T>{numeric_limits<T>::max()};
+  MinimumExclusiveOfT<T> y_scan_so_far_2 =
+      MinimumExclusiveOfT<T>{numeric_limits<T>::max(), numeric_limits<T>::max()};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MinimumOfT<T> y_scan_past_items[ITEMS];
     if (inclusive) {
+      T y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t3;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces = y_scan_pieces_items[i];
-        y_scan_past_items[i] = MinimumOfT<T>{col_inside ? y_scan_pieces : t1};
+        const T t1 = col_inside ? y_scan_pieces : numeric_limits<T>::max();
+        y_scan_past_items[i] = MinimumOfT<T>{t1};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    T y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    T y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     MinimumExclusiveOfT<T> y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      T y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      T y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t3;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = MinimumExclusiveOfT<T>{col_inside ? y_scan_pieces_2 : t1,
-            col_inside ? y_scan_pieces_3 : t1};
+        const T t2 = col_inside ? y_scan_pieces_2 : numeric_limits<T>::max();
+        const T t3 = col_inside ? y_scan_pieces_3 : numeric_limits<T>::max();
+        y_scan_past_items_2[i] = MinimumExclusiveOfT<T>{t2, t3};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t4 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t5 = col_inside ? x : t1;
+        const T t5 = col_inside ? x : numeric_limits<T>::max();
         y_scan_items[i] = MinimumOfT<T>{t5};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
@@ -881,8 +872,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t5 = col_inside ? x : t1;
-        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t5, t1};
+        const T t5 = col_inside ? x : numeric_limits<T>::max();
+        y_scan_items_2[i] = MinimumExclusiveOfT<T>{t5, numeric_limits<T>::max()};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -890,9 +881,9 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t4 : 0;
-      const T t6 = !inclusive ? (position_2 >= 0 && position_2 < N ? y_scan_items_2[i].v1 : t1) :
-          T(0);
+      const long position = !inclusive ? col + t4 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const T t6 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : numeric_limits<T>::max()) : T(0);
       const T y = inclusive ? y_scan_items[i].v0 : t6;
       y_items[i] = y;
     }
@@ -926,18 +917,18 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MinimumOfFloat best_so_far = {INFINITY};
-  MinimumExclusiveOfFloat y_scan_so_far = {INFINITY, INFINITY};
 
+  MinimumOfFloat best_so_far = MinimumOfFloat{INFINITY};
+  MinimumExclusiveOfFloat y_scan_so_far = MinimumExclusiveOfFloat{INFINITY, INFINITY};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MinimumOfFloat best_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfFloat best_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1004,18 +995,18 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MinimumOfFloat scan_so_far = {INFINITY};
-  MinimumExclusiveOfFloat scan_so_far_2 = {INFINITY, INFINITY};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MinimumOfFloat scan_so_far = MinimumOfFloat{INFINITY};
+  MinimumExclusiveOfFloat scan_so_far_2 = MinimumExclusiveOfFloat{INFINITY, INFINITY};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1038,12 +1029,13 @@ inline void forward_pieces(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) best_pieces_ptr[position] = scan_so_far.v0;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) best_pieces_ptr[position] = scan_so_far.v0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -1080,60 +1072,56 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MinimumOfFloat best_so_far = {INFINITY};
-  MinimumExclusiveOfFloat y_scan_so_far = {INFINITY, INFINITY};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float best_pieces_items[ITEMS];
-    load_items(best_pieces_items, best_pieces_ptr, position, 1, span, row_inside);
+  MinimumOfFloat best_so_far = MinimumOfFloat{INFINITY};
+  MinimumExclusiveOfFloat y_scan_so_far = MinimumExclusiveOfFloat{INFINITY, INFINITY};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MinimumOfFloat best_past_items[ITEMS];
+    float best_pieces_items[ITEMS];
+    load_items(best_pieces_items, best_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float best_pieces = best_pieces_items[i];
       best_past_items[i] = MinimumOfFloat{col_inside ? best_pieces : INFINITY};
     }
     team_scan(best_past_items, best_so_far, reverse, team, shared);
-    float y_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
     MinimumExclusiveOfFloat y_scan_past_items[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
-        y_scan_past_items[i] = MinimumExclusiveOfFloat{col_inside ? y_scan_pieces : INFINITY,
-            col_inside ? y_scan_pieces_2 : INFINITY};
+        const float t1 = col_inside ? y_scan_pieces_2 : INFINITY;
+        const float t2 = col_inside ? y_scan_pieces : INFINITY;
+        y_scan_past_items[i] = MinimumExclusiveOfFloat{t2, t1};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MinimumOfFloat best_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfFloat best_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1160,9 +1148,9 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items[i].v1 : INFINITY) : 0.0f;
+      const long position = !inclusive ? col + t3 : 0;
+      const float t5 = !inclusive ?
+          (position >= 0 && position < N ? y_scan_items[i].v1 : INFINITY) : 0.0f;
       const float y = inclusive ? best_items[i].v0 : t5;
       y_items[i] = y;
       if (has_best) best_items_2[i] = best_items[i].v0;
@@ -1197,20 +1185,19 @@ inline void vjp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MaximumOfInt64 latest_scan_so_far = {-1};
-  MaximumExclusiveOfInt64 latest_scan_so_far_2 = {-1, -1};
 
+  MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
+  MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = reverse ? N - 1 : 0;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MaximumOfInt64 latest_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float best_items[ITEMS];
-    load_items(best_items, best_ptr, position, 1, span, row_inside);
-    MaximumOfInt64 latest_scan_items[ITEMS];
+    load_items(best_items, best_ptr, row * N, 1, span, row_inside);
     if (has_latest_scan) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1248,10 +1235,10 @@ inline void vjp_scan(
       if (has_latest_scan_2) latest_scan_2_items[i] = latest_scan_items_2[i].v1;
     }
     if (has_latest_scan) {
-      store_items(latest_scan_items_3, latest_scan_ptr, position, 1, span, row_inside);
+      store_items(latest_scan_items_3, latest_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_latest_scan_2) {
-      store_items(latest_scan_2_items, latest_scan_2_ptr, position, 1, span, row_inside);
+      store_items(latest_scan_2_items, latest_scan_2_ptr, row * N, 1, span, row_inside);
     }
   }
 }
@@ -1286,21 +1273,21 @@ inline void vjp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MaximumOfInt64 scan_so_far = {-1};
-  MaximumExclusiveOfInt64 scan_so_far_2 = {-1, -1};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
+  MaximumOfInt64 scan_so_far = MaximumOfInt64{-1};
+  MaximumExclusiveOfInt64 scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t1 = reverse ? N - 1 : 0;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MaximumOfInt64 scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float best_items[ITEMS];
     load_items(best_items, best_ptr, row * N, 1, span, row_inside);
-    MaximumOfInt64 scan_items[ITEMS];
     if (has_latest_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1331,14 +1318,15 @@ inline void vjp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_latest_scan_pieces) {
-    if (row_inside && team.lane == 0) latest_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) latest_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_latest_scan_pieces_2) {
-    if (row_inside && team.lane == 0) latest_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) latest_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_latest_scan_pieces_3) {
-    if (row_inside && team.lane == 0) latest_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) latest_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -1374,69 +1362,62 @@ inline void vjp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MaximumOfInt64 latest_scan_so_far = {-1};
-  MaximumExclusiveOfInt64 latest_scan_so_far_2 = {-1, -1};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    long latest_scan_pieces_items[ITEMS];
-    if (has_latest_scan) {
-      load_items(latest_scan_pieces_items, latest_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
+  MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MaximumOfInt64 latest_scan_past_items[ITEMS];
     if (has_latest_scan) {
+      long latest_scan_pieces_items[ITEMS];
+      load_items(latest_scan_pieces_items, latest_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const long latest_scan_pieces = latest_scan_pieces_items[i];
         latest_scan_past_items[i] = MaximumOfInt64{col_inside ? latest_scan_pieces : -1};
       }
       team_scan(latest_scan_past_items, latest_scan_so_far, reverse, team, shared);
     }
-    long latest_scan_pieces_2_items[ITEMS];
-    if (has_latest_scan_2) {
-      load_items(latest_scan_pieces_2_items, latest_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
-    long latest_scan_pieces_3_items[ITEMS];
-    if (has_latest_scan_2) {
-      load_items(latest_scan_pieces_3_items, latest_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
     MaximumExclusiveOfInt64 latest_scan_past_items_2[ITEMS];
     if (has_latest_scan_2) {
+      long latest_scan_pieces_2_items[ITEMS];
+      load_items(latest_scan_pieces_2_items, latest_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
+      long latest_scan_pieces_3_items[ITEMS];
+      load_items(latest_scan_pieces_3_items, latest_scan_pieces_3_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const long latest_scan_pieces_2 = latest_scan_pieces_2_items[i];
         const long latest_scan_pieces_3 = latest_scan_pieces_3_items[i];
-        latest_scan_past_items_2[i] =
-            MaximumExclusiveOfInt64{col_inside ? latest_scan_pieces_2 : -1, col_inside ?
-            latest_scan_pieces_3 : -1};
+        const long t1 = col_inside ? latest_scan_pieces_2 : -1;
+        const long t2 = col_inside ? latest_scan_pieces_3 : -1;
+        latest_scan_past_items_2[i] = MaximumExclusiveOfInt64{t1, t2};
       }
       team_scan(latest_scan_past_items_2, latest_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = reverse ? N - 1 : 0;
-  const long position_2 = row * N;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t3 = reverse ? N - 1 : 0;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MaximumOfInt64 latest_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float best_items[ITEMS];
-    load_items(best_items, best_ptr, position_2, 1, span, row_inside);
-    MaximumOfInt64 latest_scan_items[ITEMS];
+    load_items(best_items, best_ptr, row * N, 1, span, row_inside);
     if (has_latest_scan) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1474,10 +1455,10 @@ inline void vjp_join(
       if (has_latest_scan_2) latest_scan_2_items[i] = latest_scan_items_2[i].v1;
     }
     if (has_latest_scan) {
-      store_items(latest_scan_items_3, latest_scan_ptr, position_2, 1, span, row_inside);
+      store_items(latest_scan_items_3, latest_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_latest_scan_2) {
-      store_items(latest_scan_2_items, latest_scan_2_ptr, position_2, 1, span, row_inside);
+      store_items(latest_scan_2_items, latest_scan_2_ptr, row * N, 1, span, row_inside);
     }
   }
 }
@@ -1511,32 +1492,32 @@ inline void vjp_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
   const long t1 = reverse ? N - 1 : 0;
-  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long position = row * N;
   long latest_scan_items[ITEMS];
   if (inclusive) {
     load_items(latest_scan_items, latest_scan_ptr, position, 1, span, row_inside);
   }
+  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
   long latest_scan_2_items[ITEMS];
   if (!inclusive) {
     load_items(latest_scan_2_items, latest_scan_2_ptr, position, 1, span, row_inside);
   }
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
+    const float grad_y = grad_y_items[i];
     const long latest_scan = inclusive ? latest_scan_items[i] : 0;
-    const long position_2 = !inclusive ? col + t2 : 0;
     const long latest_scan_2 = !inclusive ? latest_scan_2_items[i] : 0;
+    const long position_2 = !inclusive ? col + t2 : 0;
     const long t3 = !inclusive ? (position_2 >= 0 && position_2 < N ? latest_scan_2 : -1) : 0;
     const long latest = inclusive ? latest_scan : t3;
     const long t4 = reverse ? t1 - latest : latest;
     const bool holds = t4 >= 0;
     const bool holds_2 = t4 < N;
-    const float grad_y = grad_y_items[i];
     if (row_inside && col_inside && holds && holds_2) scatter_add(grad_x_2_ptr + position + t4,
         holds && holds_2 ? grad_y : 0.0f);
   }
@@ -1565,15 +1546,16 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  float grad_x_items[ITEMS];
   float grad_x_2_items[ITEMS];
   load_items(grad_x_2_items, grad_x_2_ptr, row * N, 1, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_x_2_items[i];
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -1605,21 +1587,21 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MinimumOfFloat best_so_far = {INFINITY};
-  MaximumOfInt64 latest_scan_so_far = {-1};
-  MaximumExclusiveOfInt64 latest_scan_so_far_2 = {-1, -1};
 
+  MinimumOfFloat best_so_far = MinimumOfFloat{INFINITY};
+  MaximumOfInt64 latest_scan_so_far = MaximumOfInt64{-1};
+  MaximumExclusiveOfInt64 latest_scan_so_far_2 = MaximumExclusiveOfInt64{-1, -1};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = reverse ? N - 1 : 0;
   const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MinimumOfFloat best_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MinimumOfFloat best_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);

@@ -432,18 +432,18 @@ inline void int_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyOfT<T> y_scan_so_far = {T(1)};
-  MultiplyExclusiveOfT<T> y_scan_so_far_2 = {T(1), T(1)};
 
+  MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
+  MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MultiplyOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -510,18 +510,18 @@ inline void int_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyOfT<T> scan_so_far = {T(1)};
-  MultiplyExclusiveOfT<T> scan_so_far_2 = {T(1), T(1)};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MultiplyOfT<T> scan_so_far = MultiplyOfT<T>{T(1)};
+  MultiplyExclusiveOfT<T> scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyOfT<T> scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfT<T> scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -546,14 +546,15 @@ inline void int_forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -588,72 +589,65 @@ inline void int_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyOfT<T> y_scan_so_far = {T(1)};
-  MultiplyExclusiveOfT<T> y_scan_so_far_2 = {T(1), T(1)};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    T y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  MultiplyOfT<T> y_scan_so_far = MultiplyOfT<T>{T(1)};
+  MultiplyExclusiveOfT<T> y_scan_so_far_2 = MultiplyExclusiveOfT<T>{T(1), T(1)};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MultiplyOfT<T> y_scan_past_items[ITEMS];
     if (inclusive) {
+      T y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = MultiplyOfT<T>{col_inside ? y_scan_pieces : T(1)};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    T y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    T y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     MultiplyExclusiveOfT<T> y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      T y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      T y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = MultiplyExclusiveOfT<T>{col_inside ? y_scan_pieces_2 : T(1),
-            col_inside ? y_scan_pieces_3 : T(1)};
+        const T t1 = col_inside ? y_scan_pieces_2 : T(1);
+        y_scan_past_items_2[i] = MultiplyExclusiveOfT<T>{t1, col_inside ? y_scan_pieces_3 : T(1)};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(1);
-        y_scan_items[i] = MultiplyOfT<T>{t4};
+        const T t3 = col_inside ? x : T(1);
+        y_scan_items[i] = MultiplyOfT<T>{t3};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -664,8 +658,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(1);
-        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{t4, T(1)};
+        const T t3 = col_inside ? x : T(1);
+        y_scan_items_2[i] = MultiplyExclusiveOfT<T>{t3, T(1)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -673,10 +667,10 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const T t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : T(1)) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t5;
+      const long position = !inclusive ? col + t2 : 0;
+      const T t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(1)) :
+          T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : t4;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -709,18 +703,18 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyOfFloat y_scan_so_far = {1.0f};
-  MultiplyExclusiveOfFloat y_scan_so_far_2 = {1.0f, 1.0f};
 
+  MultiplyOfFloat y_scan_so_far = MultiplyOfFloat{1.0f};
+  MultiplyExclusiveOfFloat y_scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MultiplyOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfFloat y_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -787,18 +781,18 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyOfFloat scan_so_far = {1.0f};
-  MultiplyExclusiveOfFloat scan_so_far_2 = {1.0f, 1.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MultiplyOfFloat scan_so_far = MultiplyOfFloat{1.0f};
+  MultiplyExclusiveOfFloat scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -821,12 +815,13 @@ inline void forward_pieces(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -863,60 +858,56 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyOfFloat y_scan_so_far = {1.0f};
-  MultiplyExclusiveOfFloat y_scan_so_far_2 = {1.0f, 1.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_scan_pieces_items[ITEMS];
-    load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
+  MultiplyOfFloat y_scan_so_far = MultiplyOfFloat{1.0f};
+  MultiplyExclusiveOfFloat y_scan_so_far_2 = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MultiplyOfFloat y_scan_past_items[ITEMS];
+    float y_scan_pieces_items[ITEMS];
+    load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float y_scan_pieces = y_scan_pieces_items[i];
       y_scan_past_items[i] = MultiplyOfFloat{col_inside ? y_scan_pieces : 1.0f};
     }
     team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     MultiplyExclusiveOfFloat y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = MultiplyExclusiveOfFloat{col_inside ? y_scan_pieces_2 : 1.0f,
-            col_inside ? y_scan_pieces_3 : 1.0f};
+        const float t1 = col_inside ? y_scan_pieces_2 : 1.0f;
+        const float t2 = col_inside ? y_scan_pieces_3 : 1.0f;
+        y_scan_past_items_2[i] = MultiplyExclusiveOfFloat{t1, t2};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyOfFloat y_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -943,9 +934,9 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : 1.0f) : 0.0f;
+      const long position = !inclusive ? col + t3 : 0;
+      const float t5 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 1.0f) :
+          0.0f;
       const float y = inclusive ? y_scan_items[i].v0 : t5;
       y_items[i] = y;
       if (has_y_scan) y_scan_items_3[i] = y_scan_items[i].v0;
@@ -968,19 +959,19 @@ inline void vjp_scan_1(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool inclusive = ints[3];
-  const bool reverse = ints[4];
+  const bool reverse = ints[3];
+  const bool inclusive = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long t1 = reverse ? 1 : -1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -988,8 +979,8 @@ inline void vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_scan_items[i] = AddOfFloat{t3};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
@@ -1000,8 +991,8 @@ inline void vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
@@ -1033,22 +1024,21 @@ inline void vjp_pieces_1(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool inclusive = ints[5];
-  const bool reverse = ints[6];
+  const bool reverse = ints[5];
+  const bool inclusive = ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 1 : -1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t1 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1056,8 +1046,8 @@ inline void vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items[i] = AddOfFloat{t3};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
@@ -1068,16 +1058,17 @@ inline void vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1104,61 +1095,60 @@ inline void vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
+    AddOfFloat grad_x_scan_past_items[ITEMS];
     float grad_x_scan_pieces_items[ITEMS];
     load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
       grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
+    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     float grad_x_scan_pieces_2_items[ITEMS];
     load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_scan_pieces_3_items[ITEMS];
     load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
       const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
+      const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
       grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{t1, col_inside ? grad_x_scan_pieces_3 : 0.0f};
     }
     team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 1 : -1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t2 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t5};
+      const long t3 = col - t2;
+      const long position = t3 + t2;
+      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
+      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{t4};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -1166,11 +1156,11 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t5, 0.0f};
+      const long t3 = col - t2;
+      const long position = t3 + t2;
+      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
+      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -1216,53 +1206,53 @@ inline void vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t3 = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    AffineOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
+      const float grad_x_scan = grad_x_scan_2_items[i];
       const long position = col + t2;
       const bool in_range = position >= 0 && position < N;
-      const float grad_x_scan = grad_x_scan_2_items[i];
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
-      const bool holds = in_range && grad_x_scan > 0.0f;
-      const float t4 = col == t1 ? 0.0f : (holds ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t5 = !inclusive ? col - t3 : 0;
-      const long position_2 = !inclusive ? t5 + t3 : 0;
-      const bool holds_2 = !inclusive ? t5 >= 0 : false;
-      const bool holds_3 = !inclusive ? t5 < N : false;
-      const bool mask_2 = !inclusive ? holds_2 && holds_3 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
+      const long t4 = !inclusive ? col - t3 : 0;
+      const bool holds = !inclusive ? t4 >= 0 : false;
+      const bool holds_2 = !inclusive ? t4 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds_2 &&
-          holds_3 : false;
+      const long position_2 = !inclusive ? t4 + t3 : 0;
+      const bool holds_3 = in_range && grad_x_scan > 0.0f;
+      const float t5 = col == t1 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
       const float t6 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t4 : 1.0f, col_inside ? t6 : 0.0f};
+      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t5 : 1.0f, col_inside ? t6 : 0.0f};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1311,56 +1301,57 @@ inline void vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat scan_so_far = {1.0f, 0.0f};
 
+  AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    AffineOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
+      const float grad_x_scan = grad_x_scan_2_items[i];
       const long position = col + t2;
       const bool in_range = position >= 0 && position < N;
-      const float grad_x_scan = grad_x_scan_2_items[i];
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
-      const bool holds = in_range && grad_x_scan > 0.0f;
-      const float t4 = col == t1 ? 0.0f : (holds ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t5 = !inclusive ? col - t3 : 0;
-      const long position_2 = !inclusive ? t5 + t3 : 0;
-      const bool holds_2 = !inclusive ? t5 >= 0 : false;
-      const bool holds_3 = !inclusive ? t5 < N : false;
-      const bool mask_2 = !inclusive ? holds_2 && holds_3 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
+      const long t4 = !inclusive ? col - t3 : 0;
+      const bool holds = !inclusive ? t4 >= 0 : false;
+      const bool holds_2 = !inclusive ? t4 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds_2 &&
-          holds_3 : false;
+      const long position_2 = !inclusive ? t4 + t3 : 0;
+      const bool holds_3 = in_range && grad_x_scan > 0.0f;
+      const float t5 = col == t1 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
       const float t6 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      scan_items[i] = AffineOfFloat{col_inside ? t4 : 1.0f, col_inside ? t6 : 0.0f};
+      scan_items[i] = AffineOfFloat{col_inside ? t5 : 1.0f, col_inside ? t6 : 0.0f};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
   const long position_3 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) grad_x_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
+  if (mask_3) grad_x_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1400,90 +1391,90 @@ inline void vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float grad_x_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, position, 1, span, row_inside);
-    float grad_x_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, position, 1, span, row_inside);
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AffineOfFloat grad_x_scan_past_items[ITEMS];
+    float grad_x_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row * pieces, 1, span,
+        row_inside);
+    float grad_x_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
       const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      grad_x_scan_past_items[i] =
-          AffineOfFloat{col_inside ? grad_x_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_scan_pieces_5 : 0.0f};
+      const float t1 = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+      grad_x_scan_past_items[i] = AffineOfFloat{t1, col_inside ? grad_x_scan_pieces_5 : 0.0f};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 0 : N - 1;
-  const long t4 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t5 = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t2 = reverse ? 0 : N - 1;
+  const long t3 = reverse ? -1 : 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long t4 = reverse ? 1 : -1;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    AffineOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_2 = col + t4;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
+      const long position = col + t3;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
-      const float x_taken = mask ? float(x_ptr[x_row + position_2 * x_n_stride]) : 0.0f;
-      const bool holds = in_range && grad_x_scan > 0.0f;
-      const float t6 = col == t3 ? 0.0f : (holds ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float x_taken = mask ? float(x_ptr[x_row + position * x_n_stride]) : 0.0f;
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
-      const long t7 = !inclusive ? col - t5 : 0;
-      const long position_3 = !inclusive ? t7 + t5 : 0;
-      const bool holds_2 = !inclusive ? t7 >= 0 : false;
-      const bool holds_3 = !inclusive ? t7 < N : false;
-      const bool mask_2 = !inclusive ? holds_2 && holds_3 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t7 * grad_y_n_stride : 0;
+      const long t5 = !inclusive ? col - t4 : 0;
+      const bool holds = !inclusive ? t5 >= 0 : false;
+      const bool holds_2 = !inclusive ? t5 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
+      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_2 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const bool in_range_2 = !inclusive ? position_3 >= 0 && position_3 < N && holds_2 &&
-          holds_3 : false;
-      const float t8 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t6 : 1.0f, col_inside ? t8 : 0.0f};
+      const long position_2 = !inclusive ? t5 + t4 : 0;
+      const bool holds_3 = in_range && grad_x_scan > 0.0f;
+      const float t6 = col == t2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
+      const float t7 = inclusive ? grad_y : (in_range_2 ? grad_y_taken : 0.0f);
+      grad_x_scan_items[i] = AffineOfFloat{col_inside ? t6 : 1.0f, col_inside ? t7 : 0.0f};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_scan_2 = grad_x_scan_items_2[i];
-      const long position_4 = col + t5;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N;
+      const long position_3 = col + t4;
+      const bool in_range_3 = position_3 >= 0 && position_3 < N;
       const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_scan_taken = mask_3 ? float(y_scan_ptr[row * N + position_4]) : 0.0f;
-      const float t9 = grad_x_scan_items[i].v1 * (in_range_3 ? y_scan_taken : 1.0f);
-      const float grad_x = grad_x_scan_2 > 0.0f ? t9 : 0.0f;
+      const float y_scan_taken = mask_3 ? float(y_scan_ptr[row * N + position_3]) : 0.0f;
+      const float t8 = grad_x_scan_items[i].v1 * (in_range_3 ? y_scan_taken : 1.0f);
+      const float grad_x = grad_x_scan_2 > 0.0f ? t8 : 0.0f;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1518,21 +1509,21 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat tangent_y_scan_so_far = {1.0f, 1.0f};
-  AffineOfFloat tangent_y_scan_so_far_2 = {1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = {1.0f, 0.0f, 1.0f, 0.0f};
 
+  MultiplyExclusiveOfFloat tangent_y_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  AffineOfFloat tangent_y_scan_so_far_2 = AffineOfFloat{1.0f, 0.0f};
+  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = reverse ? N - 1 : 0;
   const long t2 = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MultiplyExclusiveOfFloat tangent_y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MultiplyExclusiveOfFloat tangent_y_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1541,19 +1532,19 @@ inline void jvp_scan(
       tangent_y_scan_items[i] = MultiplyExclusiveOfFloat{col_inside ? x : 1.0f, 1.0f};
     }
     team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
+    AffineOfFloat tangent_y_scan_items_2[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AffineOfFloat tangent_y_scan_items_2[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
+        const float tangent_x = tangent_x_items[i];
         const float t3 = col_inside ? (col == t1 ? 0.0f : x) : 1.0f;
         const long position = col + t2;
         const bool in_range = position >= 0 && position < N;
-        const float tangent_x = tangent_x_items[i];
         const float t4 = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
         const float t5 = col_inside ? t4 : 0.0f;
         tangent_y_scan_items_2[i] = AffineOfFloat{t3, t5};
@@ -1567,10 +1558,10 @@ inline void jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x = x_items[i];
+        const float tangent_x = tangent_x_items[i];
         const float t3 = col_inside ? (col == t1 ? 0.0f : x) : 1.0f;
         const long position = col + t2;
         const bool in_range = position >= 0 && position < N;
-        const float tangent_x = tangent_x_items[i];
         const float t4 = (in_range ? tangent_y_scan_items[i].v1 : 1.0f) * tangent_x;
         const float t5 = col_inside ? t4 : 0.0f;
         tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t3, t5, 1.0f, 0.0f};
@@ -1620,32 +1611,30 @@ inline void complex_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexOfFloat y_real_scan_so_far = {1.0f, 0.0f};
-  MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 = {1.0f, 0.0f, 1.0f, 0.0f};
 
+  MultiplyComplexOfFloat y_real_scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
+  MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MultiplyComplexOfFloat y_real_scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    MultiplyComplexOfFloat y_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_real = x_items[i];
-      const float t2 = col_inside ? x_real : 1.0f;
       const float x_imag = x_items_2[i];
+      const float t2 = col_inside ? x_real : 1.0f;
       const float t3 = col_inside ? x_imag : 0.0f;
       y_real_scan_items[i] = MultiplyComplexOfFloat{t2, t3};
     }
@@ -1657,8 +1646,8 @@ inline void complex_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x_real = x_items[i];
-        const float t2 = col_inside ? x_real : 1.0f;
         const float x_imag = x_items_2[i];
+        const float t2 = col_inside ? x_real : 1.0f;
         const float t3 = col_inside ? x_imag : 0.0f;
         y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t2, t3, 1.0f, 0.0f};
       }
@@ -1671,8 +1660,8 @@ inline void complex_forward_scan(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
+      const long position = !inclusive ? col + t1 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
       const float t4 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
       const float y_real = inclusive ? y_real_scan_items[i].v0 : t4;
       y_items[i] = y_real;
@@ -1682,13 +1671,15 @@ inline void complex_forward_scan(
       if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
     }
+    const long y_offset = y_row * 2;
+    const long y_offset_2 = y_n_stride * 2;
     store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
     store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
     if (has_y_real_scan) {
-      store_items(y_real_scan_items_3, y_real_scan_ptr, position, 1, span, row_inside);
+      store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_y_imag_scan) {
-      store_items(y_imag_scan_items, y_imag_scan_ptr, position, 1, span, row_inside);
+      store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
     }
   }
 }
@@ -1726,29 +1717,30 @@ inline void complex_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyComplexOfFloat scan_so_far = {1.0f, 0.0f};
-  MultiplyComplexExclusiveOfFloat scan_so_far_2 = {1.0f, 0.0f, 1.0f, 0.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  MultiplyComplexOfFloat scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
+  MultiplyComplexExclusiveOfFloat scan_so_far_2 =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyComplexOfFloat scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    MultiplyComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 1.0f;
       const float x_imag = x_items_2[i];
+      const float t1 = col_inside ? x_real : 1.0f;
       const float t2 = col_inside ? x_imag : 0.0f;
       scan_items[i] = MultiplyComplexOfFloat{t1, t2};
     }
@@ -1759,8 +1751,8 @@ inline void complex_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 1.0f;
       const float x_imag = x_items_2[i];
+      const float t1 = col_inside ? x_real : 1.0f;
       const float t2 = col_inside ? x_imag : 0.0f;
       scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t1, t2, 1.0f, 0.0f};
     }
@@ -1768,19 +1760,20 @@ inline void complex_forward_pieces(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
+  if (mask) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
   if (has_y_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
   }
   if (has_y_real_scan_pieces_5) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
+    if (mask) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
   }
   if (has_y_real_scan_pieces_6) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
+    if (mask) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
   }
 }
 
@@ -1823,97 +1816,88 @@ inline void complex_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyComplexOfFloat y_real_scan_so_far = {1.0f, 0.0f};
-  MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 = {1.0f, 0.0f, 1.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_real_scan_pieces_items[ITEMS];
-    load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, position, 1, span, row_inside);
-    float y_real_scan_pieces_2_items[ITEMS];
-    load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, position, 1, span, row_inside);
+  MultiplyComplexOfFloat y_real_scan_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
+  MultiplyComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     MultiplyComplexOfFloat y_real_scan_past_items[ITEMS];
+    float y_real_scan_pieces_items[ITEMS];
+    load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float y_real_scan_pieces_2_items[ITEMS];
+    load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float y_real_scan_pieces = y_real_scan_pieces_items[i];
       const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
+      const float t1 = col_inside ? y_real_scan_pieces_2 : 0.0f;
       y_real_scan_past_items[i] =
-          MultiplyComplexOfFloat{col_inside ? y_real_scan_pieces : 1.0f, col_inside ?
-          y_real_scan_pieces_2 : 0.0f};
+          MultiplyComplexOfFloat{col_inside ? y_real_scan_pieces : 1.0f, t1};
     }
     team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
-    float y_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_5_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_6_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, position, 1, span,
-          row_inside);
-    }
     MultiplyComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_real_scan_pieces_3_items[ITEMS];
+      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_4_items[ITEMS];
+      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_5_items[ITEMS];
+      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_6_items[ITEMS];
+      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
         const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
         const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
         const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        y_real_scan_past_items_2[i] =
-            MultiplyComplexExclusiveOfFloat{col_inside ? y_real_scan_pieces_3 : 1.0f, col_inside ?
-            y_real_scan_pieces_4 : 0.0f, col_inside ? y_real_scan_pieces_5 : 1.0f, col_inside ?
-            y_real_scan_pieces_6 : 0.0f};
+        const float t2 = col_inside ? y_real_scan_pieces_3 : 1.0f;
+        const float t3 = col_inside ? y_real_scan_pieces_4 : 0.0f;
+        const float t4 = col_inside ? y_real_scan_pieces_5 : 1.0f;
+        const float t5 = col_inside ? y_real_scan_pieces_6 : 0.0f;
+        y_real_scan_past_items_2[i] = MultiplyComplexExclusiveOfFloat{t2, t3, t4, t5};
       }
       team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  const long position_2 = row * N;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyComplexOfFloat y_real_scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    MultiplyComplexOfFloat y_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t4 = col_inside ? x_real : 1.0f;
       const float x_imag = x_items_2[i];
-      const float t5 = col_inside ? x_imag : 0.0f;
-      y_real_scan_items[i] = MultiplyComplexOfFloat{t4, t5};
+      const float t7 = col_inside ? x_real : 1.0f;
+      const float t8 = col_inside ? x_imag : 0.0f;
+      y_real_scan_items[i] = MultiplyComplexOfFloat{t7, t8};
     }
     team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     MultiplyComplexExclusiveOfFloat y_real_scan_items_2[ITEMS];
@@ -1923,10 +1907,10 @@ inline void complex_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
-        const float t4 = col_inside ? x_real : 1.0f;
         const float x_imag = x_items_2[i];
-        const float t5 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t4, t5, 1.0f, 0.0f};
+        const float t7 = col_inside ? x_real : 1.0f;
+        const float t8 = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = MultiplyComplexExclusiveOfFloat{t7, t8, 1.0f, 0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1937,24 +1921,26 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_3 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_3 >= 0 && position_3 < N : false;
-      const float t6 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t6;
+      const long position = !inclusive ? col + t6 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const float t9 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 1.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : t9;
       y_items[i] = y_real;
-      const float t7 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t7;
+      const float t10 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t10;
       y_items_2[i] = y_imag;
       if (has_y_real_scan) y_real_scan_items_3[i] = y_real_scan_items[i].v0;
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_scan_items[i].v1;
     }
+    const long y_offset = y_row * 2;
+    const long y_offset_2 = y_n_stride * 2;
     store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
     store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
     if (has_y_real_scan) {
-      store_items(y_real_scan_items_3, y_real_scan_ptr, position_2, 1, span, row_inside);
+      store_items(y_real_scan_items_3, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_y_imag_scan) {
-      store_items(y_imag_scan_items, y_imag_scan_ptr, position_2, 1, span, row_inside);
+      store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
     }
   }
 }
@@ -1972,19 +1958,19 @@ inline void complex_vjp_scan_1(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool inclusive = ints[3];
-  const bool reverse = ints[4];
+  const bool reverse = ints[3];
+  const bool inclusive = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long t1 = reverse ? 1 : -1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1992,8 +1978,8 @@ inline void complex_vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_real_scan_items[i] = AddOfFloat{t3};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
@@ -2004,8 +1990,8 @@ inline void complex_vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
@@ -2037,22 +2023,21 @@ inline void complex_vjp_pieces_1(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool inclusive = ints[5];
-  const bool reverse = ints[6];
+  const bool reverse = ints[5];
+  const bool inclusive = ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 1 : -1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t1 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2060,8 +2045,8 @@ inline void complex_vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items[i] = AddOfFloat{t3};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
@@ -2072,16 +2057,17 @@ inline void complex_vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2108,51 +2094,50 @@ inline void complex_vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
+    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     float grad_x_real_scan_pieces_items[ITEMS];
     load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
       grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
+    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     float grad_x_real_scan_pieces_2_items[ITEMS];
     load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_real_scan_pieces_3_items[ITEMS];
     load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
       const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      grad_x_real_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_real_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_real_scan_pieces_3 : 0.0f};
+      const float t1 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+      const float t2 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
+      grad_x_real_scan_past_items_2[i] = AddExclusiveOfFloat{t1, t2};
     }
     team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 1 : -1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t3 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2160,8 +2145,8 @@ inline void complex_vjp_join_1(
       const bool col_inside = col < piece_end;
       const long t4 = col - t3;
       const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t4 >= 0 && t4 < N);
+      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_real_scan_items[i] = AddOfFloat{t5};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
@@ -2172,8 +2157,8 @@ inline void complex_vjp_join_1(
       const bool col_inside = col < piece_end;
       const long t4 = col - t3;
       const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t4 >= 0 && t4 < N);
+      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t5, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, !reverse, team, shared);
@@ -2222,19 +2207,18 @@ inline void complex_vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t3 = reverse ? 1 : -1;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
     const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
@@ -2247,68 +2231,70 @@ inline void complex_vjp_scan_2(
     if (inclusive) {
       load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
     }
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const bool holds = col == t1;
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
+      const long position = col + t2;
       const long x_offset = (x_row + position * x_n_stride) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float t4 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-      const float t5 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t6 = !inclusive ? col - t3 : 0;
-      const long position_2 = !inclusive ? t6 + t3 : 0;
-      const bool holds_3 = !inclusive ? t6 >= 0 : false;
-      const bool holds_4 = !inclusive ? t6 < N : false;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds_3 &&
-          holds_4 : false;
-      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t6 * grad_y_n_stride) * 2 : 0;
-      const bool mask_2 = !inclusive ? holds_3 && holds_4 && row_inside && col_inside : false;
+      const long t4 = !inclusive ? col - t3 : 0;
+      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t4 * grad_y_n_stride) * 2 : 0;
+      const bool holds = !inclusive ? t4 >= 0 : false;
+      const bool holds_2 = !inclusive ? t4 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
       const float grad_y_taken = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
-      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
       const float grad_y_taken_2 = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
+      const bool holds_3 = col == t1;
+      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
+      const long position_2 = !inclusive ? t4 + t3 : 0;
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
+      const float t5 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float t6 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
+      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
       const float t8 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t4 : 1.0f, col_inside ? t5 : 0.0f, col_inside ? t7 :
-          0.0f, col_inside ? t8 : 0.0f};
+      const float t9 = col_inside ? t5 : 1.0f;
+      const float t10 = col_inside ? t6 : 0.0f;
+      const float t11 = col_inside ? t7 : 0.0f;
+      grad_x_real_scan_items[i] = AffineComplexOfFloat{t9, t10, t11, col_inside ? t8 : 0.0f};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
     float grad_x_items[ITEMS];
     float grad_x_items_2[ITEMS];
+    float grad_x_real_scan_items_2[ITEMS];
+    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
       const long position_3 = col + t3;
-      const bool in_range_3 = position_3 >= 0 && position_3 < N;
       const long position_4 = row * N + position_3;
+      const bool in_range_3 = position_3 >= 0 && position_3 < N;
       const bool mask_3 = in_range_3 && row_inside && col_inside;
       const float y_real_scan_taken = mask_3 ? float(y_real_scan_ptr[position_4]) : 0.0f;
-      const float t9 = in_range_3 ? y_real_scan_taken : 1.0f;
       const float y_imag_scan_taken = mask_3 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
-      const float t10 = in_range_3 ? y_imag_scan_taken : 0.0f;
-      const float t11 = grad_x_real_scan_items[i].v3 * t10;
-      const float grad_x_real = holds_5 ? grad_x_real_scan_items[i].v2 * t9 + t11 : 0.0f;
+      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
+      const float t12 = in_range_3 ? y_real_scan_taken : 1.0f;
+      const float t13 = in_range_3 ? y_imag_scan_taken : 0.0f;
+      const float t14 = grad_x_real_scan_items[i].v2 * t12;
+      const float grad_x_real = holds_5 ? t14 + grad_x_real_scan_items[i].v3 * t13 : 0.0f;
       grad_x_items[i] = grad_x_real;
-      const float t12 = grad_x_real_scan_items[i].v2 * t10;
-      const float grad_x_imag = holds_5 ? grad_x_real_scan_items[i].v3 * t9 - t12 : 0.0f;
+      const float t15 = grad_x_real_scan_items[i].v3 * t12;
+      const float grad_x_imag = holds_5 ? t15 - grad_x_real_scan_items[i].v2 * t13 : 0.0f;
       grad_x_items_2[i] = grad_x_imag;
     }
+    const long grad_x_offset = grad_x_row * 2;
+    const long grad_x_offset_2 = grad_x_n_stride * 2;
     store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
     store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
   }
@@ -2347,18 +2333,19 @@ inline void complex_vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
     const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
@@ -2371,49 +2358,51 @@ inline void complex_vjp_pieces_2(
     if (inclusive) {
       load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
     }
-    AffineComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds = col == t1;
-      const long position = col + t2;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
+      const long position = col + t2;
       const long x_offset = (x_row + position * x_n_stride) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float t4 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-      const float t5 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t6 = !inclusive ? col - t3 : 0;
-      const long position_2 = !inclusive ? t6 + t3 : 0;
-      const bool holds_3 = !inclusive ? t6 >= 0 : false;
-      const bool holds_4 = !inclusive ? t6 < N : false;
-      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds_3 &&
-          holds_4 : false;
-      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t6 * grad_y_n_stride) * 2 : 0;
-      const bool mask_2 = !inclusive ? holds_3 && holds_4 && row_inside && col_inside : false;
+      const long t4 = !inclusive ? col - t3 : 0;
+      const long grad_y_offset_3 = !inclusive ? (grad_y_row + t4 * grad_y_n_stride) * 2 : 0;
+      const bool holds = !inclusive ? t4 >= 0 : false;
+      const bool holds_2 = !inclusive ? t4 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
       const float grad_y_taken = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
-      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
       const float grad_y_taken_2 = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
+      const bool holds_3 = col == t1;
+      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
+      const long position_2 = !inclusive ? t4 + t3 : 0;
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
+      const float t5 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float t6 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
+      const float t7 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
       const float t8 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      scan_items[i] = AffineComplexOfFloat{col_inside ? t4 : 1.0f, col_inside ? t5 : 0.0f,
-          col_inside ? t7 : 0.0f, col_inside ? t8 : 0.0f};
+      const float t9 = col_inside ? t5 : 1.0f;
+      const float t10 = col_inside ? t6 : 0.0f;
+      const float t11 = col_inside ? t7 : 0.0f;
+      scan_items[i] = AffineComplexOfFloat{t9, t10, t11, col_inside ? t8 : 0.0f};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
   const long position_3 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_6_ptr[position_3] = scan_so_far.v2;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_7_ptr[position_3] = scan_so_far.v3;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) grad_x_real_scan_pieces_4_ptr[position_3] = scan_so_far.v0;
+  if (mask_3) grad_x_real_scan_pieces_5_ptr[position_3] = scan_so_far.v1;
+  if (mask_3) grad_x_real_scan_pieces_6_ptr[position_3] = scan_so_far.v2;
+  if (mask_3) grad_x_real_scan_pieces_7_ptr[position_3] = scan_so_far.v3;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2458,56 +2447,55 @@ inline void complex_vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, position, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, position, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_6_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, position, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_7_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, position, 1, span,
-        row_inside);
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
+    float grad_x_real_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_6_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_7_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row * pieces, 1,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
       const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
       const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
       const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      grad_x_real_scan_past_items[i] =
-          AffineComplexOfFloat{col_inside ? grad_x_real_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_real_scan_pieces_5 : 0.0f, col_inside ? grad_x_real_scan_pieces_6 : 0.0f,
-          col_inside ? grad_x_real_scan_pieces_7 : 0.0f};
+      const float t1 = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
+      const float t2 = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
+      const float t3 = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
+      const float t4 = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
+      grad_x_real_scan_past_items[i] = AffineComplexOfFloat{t1, t2, t3, t4};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 0 : N - 1;
-  const long t4 = reverse ? -1 : 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t5 = reverse ? 1 : -1;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   const long piece_start = piece * width_2;
   const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t5 = reverse ? 0 : N - 1;
+  const long t6 = reverse ? -1 : 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long t7 = reverse ? 1 : -1;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
     const long grad_y_offset = inclusive ? grad_y_row * 2 : 0;
@@ -2520,68 +2508,70 @@ inline void complex_vjp_join_2(
     if (inclusive) {
       load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
     }
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds = col == t3;
-      const long position_2 = col + t4;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
-      const long x_offset = (x_row + position_2 * x_n_stride) * 2;
+      const long position = col + t6;
+      const long x_offset = (x_row + position * x_n_stride) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float t6 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
-      const float t7 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
       const float grad_y_real = inclusive ? grad_y_items[i] : 0.0f;
-      const long t8 = !inclusive ? col - t5 : 0;
-      const long position_3 = !inclusive ? t8 + t5 : 0;
-      const bool holds_3 = !inclusive ? t8 >= 0 : false;
-      const bool holds_4 = !inclusive ? t8 < N : false;
-      const bool in_range_2 = !inclusive ? position_3 >= 0 && position_3 < N && holds_3 &&
-          holds_4 : false;
+      const long t8 = !inclusive ? col - t7 : 0;
       const long grad_y_offset_3 = !inclusive ? (grad_y_row + t8 * grad_y_n_stride) * 2 : 0;
-      const bool mask_2 = !inclusive ? holds_3 && holds_4 && row_inside && col_inside : false;
+      const bool holds = !inclusive ? t8 >= 0 : false;
+      const bool holds_2 = !inclusive ? t8 < N : false;
+      const bool mask_2 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
       const float grad_y_taken = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
-      const float t9 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
       const float grad_y_imag = inclusive ? grad_y_items_2[i] : 0.0f;
       const float grad_y_taken_2 = !inclusive ?
           (mask_2 ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
-      const float t10 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t6 : 1.0f, col_inside ? t7 : 0.0f, col_inside ? t9 :
-          0.0f, col_inside ? t10 : 0.0f};
+      const bool holds_3 = col == t5;
+      const bool holds_4 = in_range && grad_x_real_scan > 0.0f;
+      const long position_2 = !inclusive ? t8 + t7 : 0;
+      const bool in_range_2 = !inclusive ? position_2 >= 0 && position_2 < N && holds && holds_2 :
+          false;
+      const float t9 = holds_3 ? 0.0f : (holds_4 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float t10 = holds_3 ? 0.0f : (holds_4 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
+      const float t11 = inclusive ? grad_y_real : (in_range_2 ? grad_y_taken : 0.0f);
+      const float t12 = inclusive ? grad_y_imag : (in_range_2 ? grad_y_taken_2 : 0.0f);
+      const float t13 = col_inside ? t10 : 0.0f;
+      const float t14 = col_inside ? t11 : 0.0f;
+      const float t15 = col_inside ? t12 : 0.0f;
+      grad_x_real_scan_items[i] = AffineComplexOfFloat{col_inside ? t9 : 1.0f, t13, t14, t15};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
-    float grad_x_real_scan_items_2[ITEMS];
-    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
     float grad_x_items[ITEMS];
     float grad_x_items_2[ITEMS];
+    float grad_x_real_scan_items_2[ITEMS];
+    load_items(grad_x_real_scan_items_2, grad_x_real_scan_ptr, 0, 1, span, true);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
-      const long position_4 = col + t5;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N;
-      const long position_5 = row * N + position_4;
+      const long position_3 = col + t7;
+      const long position_4 = row * N + position_3;
+      const bool in_range_3 = position_3 >= 0 && position_3 < N;
       const bool mask_3 = in_range_3 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_3 ? float(y_real_scan_ptr[position_5]) : 0.0f;
-      const float t11 = in_range_3 ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken = mask_3 ? float(y_imag_scan_ptr[position_5]) : 0.0f;
-      const float t12 = in_range_3 ? y_imag_scan_taken : 0.0f;
-      const float t13 = grad_x_real_scan_items[i].v2 * t11;
-      const float grad_x_real = holds_5 ? t13 + grad_x_real_scan_items[i].v3 * t12 : 0.0f;
+      const float y_real_scan_taken = mask_3 ? float(y_real_scan_ptr[position_4]) : 0.0f;
+      const float y_imag_scan_taken = mask_3 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
+      const bool holds_5 = grad_x_real_scan_2 > 0.0f;
+      const float t16 = in_range_3 ? y_real_scan_taken : 1.0f;
+      const float t17 = in_range_3 ? y_imag_scan_taken : 0.0f;
+      const float t18 = grad_x_real_scan_items[i].v2 * t16;
+      const float grad_x_real = holds_5 ? t18 + grad_x_real_scan_items[i].v3 * t17 : 0.0f;
       grad_x_items[i] = grad_x_real;
-      const float t14 = grad_x_real_scan_items[i].v3 * t11;
-      const float grad_x_imag = holds_5 ? t14 - grad_x_real_scan_items[i].v2 * t12 : 0.0f;
+      const float t19 = grad_x_real_scan_items[i].v3 * t16;
+      const float grad_x_imag = holds_5 ? t19 - grad_x_real_scan_items[i].v2 * t17 : 0.0f;
       grad_x_items_2[i] = grad_x_imag;
     }
+    const long grad_x_offset = grad_x_row * 2;
+    const long grad_x_offset_2 = grad_x_n_stride * 2;
     store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
     store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
   }
@@ -2615,39 +2605,39 @@ inline void complex_jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far = {1.0f, 0.0f, 1.0f, 0.0f};
-  AffineComplexOfFloat tangent_y_real_scan_so_far_2 = {1.0f, 0.0f, 0.0f, 0.0f};
-  AffineComplexExclusiveOfFloat tangent_y_real_scan_so_far_3 =
-      {1.0f, 0.0f, 0.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0.0f};
 
+  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineComplexOfFloat tangent_y_real_scan_so_far_2 = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  AffineComplexExclusiveOfFloat tangent_y_real_scan_so_far_3 =
+      AffineComplexExclusiveOfFloat{1.0f, 0.0f, 0.0f, 0.0f, 1.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = reverse ? N - 1 : 0;
   const long t2 = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MultiplyComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    MultiplyComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x_real = x_items[i];
       const float x_imag = x_items_2[i];
-      tangent_y_real_scan_items[i] =
-          MultiplyComplexExclusiveOfFloat{col_inside ? x_real : 1.0f, col_inside ? x_imag : 0.0f,
-          1.0f, 0.0f};
+      const float t3 = col_inside ? x_real : 1.0f;
+      const float t4 = col_inside ? x_imag : 0.0f;
+      tangent_y_real_scan_items[i] = MultiplyComplexExclusiveOfFloat{t3, t4, 1.0f, 0.0f};
     }
     team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
+    AffineComplexOfFloat tangent_y_real_scan_items_2[ITEMS];
     const long tangent_x_offset = tangent_x_row * 2;
     const long tangent_x_offset_2 = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
@@ -2656,26 +2646,25 @@ inline void complex_jvp_scan(
     float tangent_x_items_2[ITEMS];
     load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
         row_inside);
-    AffineComplexOfFloat tangent_y_real_scan_items_2[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds = col == t1;
         const float x_real = x_items[i];
-        const float t3 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
         const float x_imag = x_items_2[i];
-        const float t4 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
+        const float tangent_x_real = tangent_x_items[i];
+        const float tangent_x_imag = tangent_x_items_2[i];
+        const bool holds = col == t1;
+        const float t5 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
+        const float t6 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
         const long position = col + t2;
         const bool in_range = position >= 0 && position < N;
-        const float t5 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
-        const float tangent_x_real = tangent_x_items[i];
-        const float t6 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-        const float tangent_x_imag = tangent_x_items_2[i];
-        const float t7 = col_inside ? t5 * tangent_x_real - t6 * tangent_x_imag : 0.0f;
-        const float t8 = col_inside ? t5 * tangent_x_imag + t6 * tangent_x_real : 0.0f;
-        tangent_y_real_scan_items_2[i] = AffineComplexOfFloat{t3, t4, t7, t8};
+        const float t7 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+        const float t8 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+        const float t9 = col_inside ? t7 * tangent_x_real - t8 * tangent_x_imag : 0.0f;
+        const float t10 = col_inside ? t7 * tangent_x_imag + t8 * tangent_x_real : 0.0f;
+        tangent_y_real_scan_items_2[i] = AffineComplexOfFloat{t5, t6, t9, t10};
       }
       team_scan(tangent_y_real_scan_items_2, tangent_y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -2685,21 +2674,21 @@ inline void complex_jvp_scan(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds = col == t1;
         const float x_real = x_items[i];
-        const float t3 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
         const float x_imag = x_items_2[i];
-        const float t4 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
+        const float tangent_x_real = tangent_x_items[i];
+        const float tangent_x_imag = tangent_x_items_2[i];
+        const bool holds = col == t1;
+        const float t5 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
+        const float t6 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
         const long position = col + t2;
         const bool in_range = position >= 0 && position < N;
-        const float t5 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
-        const float tangent_x_real = tangent_x_items[i];
-        const float t6 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
-        const float tangent_x_imag = tangent_x_items_2[i];
-        const float t7 = col_inside ? t5 * tangent_x_real - t6 * tangent_x_imag : 0.0f;
-        const float t8 = col_inside ? t5 * tangent_x_imag + t6 * tangent_x_real : 0.0f;
+        const float t7 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+        const float t8 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+        const float t9 = col_inside ? t7 * tangent_x_real - t8 * tangent_x_imag : 0.0f;
+        const float t10 = col_inside ? t7 * tangent_x_imag + t8 * tangent_x_real : 0.0f;
         tangent_y_real_scan_items_3[i] =
-            AffineComplexExclusiveOfFloat{t3, t4, t7, t8, 1.0f, 0.0f, 0.0f, 0.0f};
+            AffineComplexExclusiveOfFloat{t5, t6, t9, t10, 1.0f, 0.0f, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items_3, tangent_y_real_scan_so_far_3, reverse, team, shared);
     }
@@ -2710,13 +2699,15 @@ inline void complex_jvp_scan(
       const long col = column(span, i);
       const long position = col + t2;
       const bool in_range = position >= 0 && position < N;
-      const float t9 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v6 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? tangent_y_real_scan_items_2[i].v2 : t9;
+      const float t11 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v6 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? tangent_y_real_scan_items_2[i].v2 : t11;
       tangent_y_items[i] = tangent_y_real;
-      const float t10 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v7 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? tangent_y_real_scan_items_2[i].v3 : t10;
+      const float t12 = !inclusive ? (in_range ? tangent_y_real_scan_items_3[i].v7 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? tangent_y_real_scan_items_2[i].v3 : t12;
       tangent_y_items_2[i] = tangent_y_imag;
     }
+    const long tangent_y_offset = tangent_y_row * 2;
+    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
         row_inside);
     store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -325,18 +325,18 @@ inline void int_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfT<T> y_scan_so_far = {T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = {T(0), T(0)};
 
+  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -403,18 +403,18 @@ inline void int_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfT<T> scan_so_far = {T(0)};
-  AddExclusiveOfT<T> scan_so_far_2 = {T(0), T(0)};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddOfT<T> scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfT<T> scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -439,14 +439,15 @@ inline void int_forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -481,72 +482,65 @@ inline void int_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfT<T> y_scan_so_far = {T(0)};
-  AddExclusiveOfT<T> y_scan_so_far_2 = {T(0), T(0)};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    T y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfT<T> y_scan_so_far = AddOfT<T>{T(0)};
+  AddExclusiveOfT<T> y_scan_so_far_2 = AddExclusiveOfT<T>{T(0), T(0)};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfT<T> y_scan_past_items[ITEMS];
     if (inclusive) {
+      T y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = AddOfT<T>{col_inside ? y_scan_pieces : T(0)};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    T y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    T y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     AddExclusiveOfT<T> y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      T y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      T y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const T y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const T y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = AddExclusiveOfT<T>{col_inside ? y_scan_pieces_2 : T(0),
-            col_inside ? y_scan_pieces_3 : T(0)};
+        const T t1 = col_inside ? y_scan_pieces_2 : T(0);
+        y_scan_past_items_2[i] = AddExclusiveOfT<T>{t1, col_inside ? y_scan_pieces_3 : T(0)};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfT<T> y_scan_items[ITEMS];
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfT<T> y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(0);
-        y_scan_items[i] = AddOfT<T>{t4};
+        const T t3 = col_inside ? x : T(0);
+        y_scan_items[i] = AddOfT<T>{t3};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -557,8 +551,8 @@ inline void int_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const T x = x_items[i];
-        const T t4 = col_inside ? x : T(0);
-        y_scan_items_2[i] = AddExclusiveOfT<T>{t4, T(0)};
+        const T t3 = col_inside ? x : T(0);
+        y_scan_items_2[i] = AddExclusiveOfT<T>{t3, T(0)};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -566,10 +560,10 @@ inline void int_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const T t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : T(0)) : T(0);
-      const T y = inclusive ? y_scan_items[i].v0 : t5;
+      const long position = !inclusive ? col + t2 : 0;
+      const T t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : T(0)) :
+          T(0);
+      const T y = inclusive ? y_scan_items[i].v0 : t4;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -600,18 +594,18 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat y_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -678,18 +672,18 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -714,14 +708,15 @@ inline void forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -756,72 +751,65 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat y_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat y_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat y_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = AddOfFloat{col_inside ? y_scan_pieces : 0.0f};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     AddExclusiveOfFloat y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = AddExclusiveOfFloat{col_inside ? y_scan_pieces_2 : 0.0f,
-            col_inside ? y_scan_pieces_3 : 0.0f};
+        const float t1 = col_inside ? y_scan_pieces_2 : 0.0f;
+        y_scan_past_items_2[i] = AddExclusiveOfFloat{t1, col_inside ? y_scan_pieces_3 : 0.0f};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t2 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : 0.0f;
-        y_scan_items[i] = AddOfFloat{t4};
+        const float t3 = col_inside ? x : 0.0f;
+        y_scan_items[i] = AddOfFloat{t3};
       }
       team_scan(y_scan_items, y_scan_so_far, reverse, team, shared);
     }
@@ -832,8 +820,8 @@ inline void forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x = x_items[i];
-        const float t4 = col_inside ? x : 0.0f;
-        y_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float t3 = col_inside ? x : 0.0f;
+        y_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
       }
       team_scan(y_scan_items_2, y_scan_so_far_2, reverse, team, shared);
     }
@@ -841,10 +829,10 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : 0.0f) : 0.0f;
-      const float y = inclusive ? y_scan_items[i].v0 : t5;
+      const long position = !inclusive ? col + t2 : 0;
+      const float t4 = !inclusive ? (position >= 0 && position < N ? y_scan_items_2[i].v1 : 0.0f) :
+          0.0f;
+      const float y = inclusive ? y_scan_items[i].v0 : t4;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
@@ -875,18 +863,18 @@ inline void vjp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far = {0.0f, 0.0f};
 
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat total_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -953,18 +941,18 @@ inline void vjp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_total_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -989,14 +977,15 @@ inline void vjp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (row_inside && team.lane == 0) total_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) total_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_grad_x_scan_pieces) {
-    if (row_inside && team.lane == 0) grad_x_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (mask) grad_x_scan_pieces_ptr[position] = scan_so_far_2.v0;
   }
   if (has_grad_x_scan_pieces_2) {
-    if (row_inside && team.lane == 0) grad_x_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (mask) grad_x_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -1031,74 +1020,67 @@ inline void vjp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat total_past_items[ITEMS];
     if (inclusive) {
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_pieces = total_pieces_items[i];
         total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
       }
       team_scan(total_past_items, total_so_far, !reverse, team, shared);
     }
-    float grad_x_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, position, 1, span, row_inside);
-    }
-    float grad_x_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
     AddExclusiveOfFloat grad_x_scan_past_items[ITEMS];
     if (!inclusive) {
+      float grad_x_scan_pieces_items[ITEMS];
+      load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float grad_x_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
         const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
-        grad_x_scan_past_items[i] =
-            AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces : 0.0f, col_inside ?
-            grad_x_scan_pieces_2 : 0.0f};
+        const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
+        grad_x_scan_past_items[i] = AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces : 0.0f, t1};
       }
       team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long t2 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat total_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t4 = col_inside ? grad_y : 0.0f;
-        total_items[i] = AddOfFloat{t4};
+        const float t3 = col_inside ? grad_y : 0.0f;
+        total_items[i] = AddOfFloat{t3};
       }
       team_scan(total_items, total_so_far, !reverse, team, shared);
     }
@@ -1109,8 +1091,8 @@ inline void vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y = grad_y_items[i];
-        const float t4 = col_inside ? grad_y : 0.0f;
-        grad_x_scan_items[i] = AddExclusiveOfFloat{t4, 0.0f};
+        const float t3 = col_inside ? grad_y : 0.0f;
+        grad_x_scan_items[i] = AddExclusiveOfFloat{t3, 0.0f};
       }
       team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     }
@@ -1118,10 +1100,10 @@ inline void vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
-      const float grad_x = inclusive ? total_items[i].v0 : t5;
+      const long position = !inclusive ? col + t2 : 0;
+      const float t4 = !inclusive ?
+          (position >= 0 && position < N ? grad_x_scan_items[i].v1 : 0.0f) : 0.0f;
+      const float grad_x = inclusive ? total_items[i].v0 : t4;
       grad_x_items[i] = grad_x;
     }
     store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
@@ -1152,18 +1134,18 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat tangent_y_scan_so_far = {0.0f, 0.0f};
 
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat total_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1231,18 +1213,18 @@ inline void jvp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat scan_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat scan_items[ITEMS];
     if (has_total_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1267,14 +1249,15 @@ inline void jvp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_total_pieces) {
-    if (row_inside && team.lane == 0) total_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) total_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_tangent_y_scan_pieces) {
-    if (row_inside && team.lane == 0) tangent_y_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (mask) tangent_y_scan_pieces_ptr[position] = scan_so_far_2.v0;
   }
   if (has_tangent_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) tangent_y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (mask) tangent_y_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -1309,67 +1292,60 @@ inline void jvp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat total_so_far = {0.0f};
-  AddExclusiveOfFloat tangent_y_scan_so_far = {0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
-    }
+  AddOfFloat total_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat tangent_y_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddOfFloat total_past_items[ITEMS];
     if (inclusive) {
+      float total_pieces_items[ITEMS];
+      load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_pieces = total_pieces_items[i];
         total_past_items[i] = AddOfFloat{col_inside ? total_pieces : 0.0f};
       }
       team_scan(total_past_items, total_so_far, reverse, team, shared);
     }
-    float tangent_y_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, position, 1, span,
-          row_inside);
-    }
-    float tangent_y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
     AddExclusiveOfFloat tangent_y_scan_past_items[ITEMS];
     if (!inclusive) {
+      float tangent_y_scan_pieces_items[ITEMS];
+      load_items(tangent_y_scan_pieces_items, tangent_y_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float tangent_y_scan_pieces_2_items[ITEMS];
+      load_items(tangent_y_scan_pieces_2_items, tangent_y_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float tangent_y_scan_pieces = tangent_y_scan_pieces_items[i];
         const float tangent_y_scan_pieces_2 = tangent_y_scan_pieces_2_items[i];
-        tangent_y_scan_past_items[i] =
-            AddExclusiveOfFloat{col_inside ? tangent_y_scan_pieces : 0.0f, col_inside ?
-            tangent_y_scan_pieces_2 : 0.0f};
+        const float t1 = col_inside ? tangent_y_scan_pieces_2 : 0.0f;
+        const float t2 = col_inside ? tangent_y_scan_pieces : 0.0f;
+        tangent_y_scan_past_items[i] = AddExclusiveOfFloat{t2, t1};
       }
       team_scan(tangent_y_scan_past_items, tangent_y_scan_so_far, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddOfFloat total_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AddOfFloat total_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1397,8 +1373,8 @@ inline void jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
+      const long position = !inclusive ? col + t3 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
       const float t5 = !inclusive ? (in_range ? tangent_y_scan_items[i].v1 : 0.0f) : 0.0f;
       const float tangent_y = inclusive ? total_items[i].v0 : t5;
       tangent_y_items[i] = tangent_y;
@@ -1432,32 +1408,31 @@ inline void complex_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat y_real_scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat y_real_scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddComplexOfFloat y_real_scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    AddComplexOfFloat y_real_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x_real = x_items[i];
-        const float t2 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
+        const float t2 = col_inside ? x_real : 0.0f;
         const float t3 = col_inside ? x_imag : 0.0f;
         y_real_scan_items[i] = AddComplexOfFloat{t2, t3};
       }
@@ -1470,8 +1445,8 @@ inline void complex_forward_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float x_real = x_items[i];
-        const float t2 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
+        const float t2 = col_inside ? x_real : 0.0f;
         const float t3 = col_inside ? x_imag : 0.0f;
         y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
       }
@@ -1491,6 +1466,8 @@ inline void complex_forward_scan(
       const float y_imag = inclusive ? y_real_scan_items[i].v1 : t5;
       y_items_2[i] = y_imag;
     }
+    const long y_offset = y_row * 2;
+    const long y_offset_2 = y_n_stride * 2;
     store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
     store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
   }
@@ -1531,29 +1508,29 @@ inline void complex_forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    AddComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 0.0f;
       const float x_imag = x_items_2[i];
+      const float t1 = col_inside ? x_real : 0.0f;
       const float t2 = col_inside ? x_imag : 0.0f;
       scan_items[i] = AddComplexOfFloat{t1, t2};
     }
@@ -1564,8 +1541,8 @@ inline void complex_forward_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x_real = x_items[i];
-      const float t1 = col_inside ? x_real : 0.0f;
       const float x_imag = x_items_2[i];
+      const float t1 = col_inside ? x_real : 0.0f;
       const float t2 = col_inside ? x_imag : 0.0f;
       scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
     }
@@ -1573,23 +1550,24 @@ inline void complex_forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_real_scan_pieces) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_real_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
+    if (mask) y_real_scan_pieces_2_ptr[position] = scan_so_far.v1;
   }
   if (has_y_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v1;
   }
   if (has_y_real_scan_pieces_5) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
+    if (mask) y_real_scan_pieces_5_ptr[position] = scan_so_far_2.v2;
   }
   if (has_y_real_scan_pieces_6) {
-    if (row_inside && team.lane == 0) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
+    if (mask) y_real_scan_pieces_6_ptr[position] = scan_so_far_2.v3;
   }
 }
 
@@ -1628,104 +1606,91 @@ inline void complex_forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat y_real_scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat y_real_scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_real_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, position, 1, span, row_inside);
-    }
-    float y_real_scan_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
+  AddComplexOfFloat y_real_scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat y_real_scan_so_far_2 =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat y_real_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_real_scan_pieces_items[ITEMS];
+      load_items(y_real_scan_pieces_items, y_real_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_2_items[ITEMS];
+      load_items(y_real_scan_pieces_2_items, y_real_scan_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_real_scan_pieces = y_real_scan_pieces_items[i];
         const float y_real_scan_pieces_2 = y_real_scan_pieces_2_items[i];
-        y_real_scan_past_items[i] =
-            AddComplexOfFloat{col_inside ? y_real_scan_pieces : 0.0f, col_inside ?
-            y_real_scan_pieces_2 : 0.0f};
+        const float t1 = col_inside ? y_real_scan_pieces_2 : 0.0f;
+        y_real_scan_past_items[i] = AddComplexOfFloat{col_inside ? y_real_scan_pieces : 0.0f, t1};
       }
       team_scan(y_real_scan_past_items, y_real_scan_so_far, reverse, team, shared);
     }
-    float y_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_5_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, position, 1, span,
-          row_inside);
-    }
-    float y_real_scan_pieces_6_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, position, 1, span,
-          row_inside);
-    }
     AddComplexExclusiveOfFloat y_real_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_real_scan_pieces_3_items[ITEMS];
+      load_items(y_real_scan_pieces_3_items, y_real_scan_pieces_3_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_4_items[ITEMS];
+      load_items(y_real_scan_pieces_4_items, y_real_scan_pieces_4_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_5_items[ITEMS];
+      load_items(y_real_scan_pieces_5_items, y_real_scan_pieces_5_ptr, row * pieces, 1, span,
+          row_inside);
+      float y_real_scan_pieces_6_items[ITEMS];
+      load_items(y_real_scan_pieces_6_items, y_real_scan_pieces_6_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_real_scan_pieces_3 = y_real_scan_pieces_3_items[i];
         const float y_real_scan_pieces_4 = y_real_scan_pieces_4_items[i];
         const float y_real_scan_pieces_5 = y_real_scan_pieces_5_items[i];
         const float y_real_scan_pieces_6 = y_real_scan_pieces_6_items[i];
-        y_real_scan_past_items_2[i] =
-            AddComplexExclusiveOfFloat{col_inside ? y_real_scan_pieces_3 : 0.0f, col_inside ?
-            y_real_scan_pieces_4 : 0.0f, col_inside ? y_real_scan_pieces_5 : 0.0f, col_inside ?
-            y_real_scan_pieces_6 : 0.0f};
+        const float t2 = col_inside ? y_real_scan_pieces_3 : 0.0f;
+        const float t3 = col_inside ? y_real_scan_pieces_4 : 0.0f;
+        const float t4 = col_inside ? y_real_scan_pieces_5 : 0.0f;
+        const float t5 = col_inside ? y_real_scan_pieces_6 : 0.0f;
+        y_real_scan_past_items_2[i] = AddComplexExclusiveOfFloat{t2, t3, t4, t5};
       }
       team_scan(y_real_scan_past_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
   }
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat y_real_scan_items[ITEMS];
     const long x_offset = x_row * 2;
     const long x_offset_2 = x_n_stride * 2;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
     float x_items_2[ITEMS];
     load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-    AddComplexOfFloat y_real_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
-        const float t4 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t5 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items[i] = AddComplexOfFloat{t4, t5};
+        const float t7 = col_inside ? x_real : 0.0f;
+        const float t8 = col_inside ? x_imag : 0.0f;
+        y_real_scan_items[i] = AddComplexOfFloat{t7, t8};
       }
       team_scan(y_real_scan_items, y_real_scan_so_far, reverse, team, shared);
     }
@@ -1736,10 +1701,10 @@ inline void complex_forward_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float x_real = x_items[i];
-        const float t4 = col_inside ? x_real : 0.0f;
         const float x_imag = x_items_2[i];
-        const float t5 = col_inside ? x_imag : 0.0f;
-        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float t7 = col_inside ? x_real : 0.0f;
+        const float t8 = col_inside ? x_imag : 0.0f;
+        y_real_scan_items_2[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
       }
       team_scan(y_real_scan_items_2, y_real_scan_so_far_2, reverse, team, shared);
     }
@@ -1748,15 +1713,17 @@ inline void complex_forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
-      const float y_real = inclusive ? y_real_scan_items[i].v0 : t6;
+      const long position = !inclusive ? col + t6 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const float t9 = !inclusive ? (in_range ? y_real_scan_items_2[i].v2 : 0.0f) : 0.0f;
+      const float y_real = inclusive ? y_real_scan_items[i].v0 : t9;
       y_items[i] = y_real;
-      const float t7 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
-      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t7;
+      const float t10 = !inclusive ? (in_range ? y_real_scan_items_2[i].v3 : 0.0f) : 0.0f;
+      const float y_imag = inclusive ? y_real_scan_items[i].v1 : t10;
       y_items_2[i] = y_imag;
     }
+    const long y_offset = y_row * 2;
+    const long y_offset_2 = y_n_stride * 2;
     store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
     store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
   }
@@ -1786,32 +1753,31 @@ inline void complex_vjp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat grad_x_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long t1 = !inclusive ? (reverse ? -1 : 1) : 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AddComplexOfFloat total_real_items[ITEMS];
     const long grad_y_offset = grad_y_row * 2;
     const long grad_y_offset_2 = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
     float grad_y_items_2[ITEMS];
     load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-    AddComplexOfFloat total_real_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
+        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float t3 = col_inside ? grad_y_imag : 0.0f;
         total_real_items[i] = AddComplexOfFloat{t2, t3};
       }
@@ -1824,8 +1790,8 @@ inline void complex_vjp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float grad_y_real = grad_y_items[i];
-        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
+        const float t2 = col_inside ? grad_y_real : 0.0f;
         const float t3 = col_inside ? grad_y_imag : 0.0f;
         grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
       }
@@ -1845,6 +1811,8 @@ inline void complex_vjp_scan(
       const float grad_x_imag = inclusive ? total_real_items[i].v1 : t5;
       grad_x_items_2[i] = grad_x_imag;
     }
+    const long grad_x_offset = grad_x_row * 2;
+    const long grad_x_offset_2 = grad_x_n_stride * 2;
     store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
     store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
   }
@@ -1885,29 +1853,29 @@ inline void complex_vjp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat scan_items[ITEMS];
     const long grad_y_offset = grad_y_row * 2;
     const long grad_y_offset_2 = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
     float grad_y_items_2[ITEMS];
     load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-    AddComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float grad_y_imag = grad_y_items_2[i];
+      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float t2 = col_inside ? grad_y_imag : 0.0f;
       scan_items[i] = AddComplexOfFloat{t1, t2};
     }
@@ -1918,8 +1886,8 @@ inline void complex_vjp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_y_real = grad_y_items[i];
-      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float grad_y_imag = grad_y_items_2[i];
+      const float t1 = col_inside ? grad_y_real : 0.0f;
       const float t2 = col_inside ? grad_y_imag : 0.0f;
       scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
     }
@@ -1927,23 +1895,24 @@ inline void complex_vjp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (row_inside && team.lane == 0) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) total_real_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (row_inside && team.lane == 0) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (mask) total_real_pieces_2_ptr[position] = scan_so_far.v1;
   }
   if (has_grad_x_real_scan_pieces) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (mask) grad_x_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
   }
   if (has_grad_x_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (mask) grad_x_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
   }
   if (has_grad_x_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (mask) grad_x_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
   }
   if (has_grad_x_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) grad_x_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (mask) grad_x_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
   }
 }
 
@@ -1983,103 +1952,90 @@ inline void complex_vjp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat grad_x_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_real_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_items, total_real_pieces_ptr, position, 1, span, row_inside);
-    }
-    float total_real_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, position, 1, span, row_inside);
-    }
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat grad_x_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat total_real_past_items[ITEMS];
     if (inclusive) {
+      float total_real_pieces_items[ITEMS];
+      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
+      float total_real_pieces_2_items[ITEMS];
+      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        total_real_past_items[i] =
-            AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, col_inside ?
-            total_real_pieces_2 : 0.0f};
+        const float t1 = col_inside ? total_real_pieces_2 : 0.0f;
+        total_real_past_items[i] = AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, t1};
       }
       team_scan(total_real_past_items, total_real_so_far, !reverse, team, shared);
     }
-    float grad_x_real_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, position, 1, span,
-          row_inside);
-    }
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, position, 1, span,
-          row_inside);
-    }
     AddComplexExclusiveOfFloat grad_x_real_scan_past_items[ITEMS];
     if (!inclusive) {
+      float grad_x_real_scan_pieces_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, row * pieces, 1, span,
+          row_inside);
+      float grad_x_real_scan_pieces_2_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, row * pieces, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_3_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, row * pieces, 1,
+          span, row_inside);
+      float grad_x_real_scan_pieces_4_items[ITEMS];
+      load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
+          span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float grad_x_real_scan_pieces = grad_x_real_scan_pieces_items[i];
         const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
         const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
         const float grad_x_real_scan_pieces_4 = grad_x_real_scan_pieces_4_items[i];
-        grad_x_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f, col_inside ?
-            grad_x_real_scan_pieces_2 : 0.0f, col_inside ? grad_x_real_scan_pieces_3 : 0.0f,
-            col_inside ? grad_x_real_scan_pieces_4 : 0.0f};
+        const float t2 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+        const float t3 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
+        const float t4 = col_inside ? grad_x_real_scan_pieces_4 : 0.0f;
+        const float t5 = col_inside ? grad_x_real_scan_pieces : 0.0f;
+        grad_x_real_scan_past_items[i] = AddComplexExclusiveOfFloat{t5, t2, t3, t4};
       }
       team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
   }
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t3 = !inclusive ? (reverse ? -1 : 1) : 0;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long t6 = !inclusive ? (reverse ? -1 : 1) : 0;
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat total_real_items[ITEMS];
     const long grad_y_offset = grad_y_row * 2;
     const long grad_y_offset_2 = grad_y_n_stride * 2;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
     float grad_y_items_2[ITEMS];
     load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-    AddComplexOfFloat total_real_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
-        const float t4 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t5 = col_inside ? grad_y_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t4, t5};
+        const float t7 = col_inside ? grad_y_real : 0.0f;
+        const float t8 = col_inside ? grad_y_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{t7, t8};
       }
       team_scan(total_real_items, total_real_so_far, !reverse, team, shared);
     }
@@ -2090,10 +2046,10 @@ inline void complex_vjp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float grad_y_real = grad_y_items[i];
-        const float t4 = col_inside ? grad_y_real : 0.0f;
         const float grad_y_imag = grad_y_items_2[i];
-        const float t5 = col_inside ? grad_y_imag : 0.0f;
-        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float t7 = col_inside ? grad_y_real : 0.0f;
+        const float t8 = col_inside ? grad_y_imag : 0.0f;
+        grad_x_real_scan_items[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
       }
       team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, !reverse, team, shared);
     }
@@ -2102,15 +2058,17 @@ inline void complex_vjp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float grad_x_real = inclusive ? total_real_items[i].v0 : t6;
+      const long position = !inclusive ? col + t6 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const float t9 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float grad_x_real = inclusive ? total_real_items[i].v0 : t9;
       grad_x_items[i] = grad_x_real;
-      const float t7 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t7;
+      const float t10 = !inclusive ? (in_range ? grad_x_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float grad_x_imag = inclusive ? total_real_items[i].v1 : t10;
       grad_x_items_2[i] = grad_x_imag;
     }
+    const long grad_x_offset = grad_x_row * 2;
+    const long grad_x_offset_2 = grad_x_n_stride * 2;
     store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
     store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
   }
@@ -2140,17 +2098,17 @@ inline void complex_jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddComplexOfFloat total_real_items[ITEMS];
     const long tangent_x_offset = tangent_x_row * 2;
     const long tangent_x_offset_2 = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
@@ -2159,15 +2117,14 @@ inline void complex_jvp_scan(
     float tangent_x_items_2[ITEMS];
     load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
         row_inside);
-    AddComplexOfFloat total_real_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
+        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float t3 = col_inside ? tangent_x_imag : 0.0f;
         total_real_items[i] = AddComplexOfFloat{t2, t3};
       }
@@ -2180,8 +2137,8 @@ inline void complex_jvp_scan(
         const long col = column(span, i);
         const bool col_inside = col < N;
         const float tangent_x_real = tangent_x_items[i];
-        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
+        const float t2 = col_inside ? tangent_x_real : 0.0f;
         const float t3 = col_inside ? tangent_x_imag : 0.0f;
         tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t2, t3, 0.0f, 0.0f};
       }
@@ -2201,6 +2158,8 @@ inline void complex_jvp_scan(
       const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t5;
       tangent_y_items_2[i] = tangent_y_imag;
     }
+    const long tangent_y_offset = tangent_y_row * 2;
+    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
         row_inside);
     store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,
@@ -2243,15 +2202,16 @@ inline void complex_jvp_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat scan_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  AddComplexOfFloat scan_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat scan_so_far_2 = AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat scan_items[ITEMS];
     const long tangent_x_offset = tangent_x_row * 2;
     const long tangent_x_offset_2 = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
@@ -2260,14 +2220,13 @@ inline void complex_jvp_pieces(
     float tangent_x_items_2[ITEMS];
     load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
         row_inside);
-    AddComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float tangent_x_imag = tangent_x_items_2[i];
+      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float t2 = col_inside ? tangent_x_imag : 0.0f;
       scan_items[i] = AddComplexOfFloat{t1, t2};
     }
@@ -2278,8 +2237,8 @@ inline void complex_jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float tangent_x_real = tangent_x_items[i];
-      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float tangent_x_imag = tangent_x_items_2[i];
+      const float t1 = col_inside ? tangent_x_real : 0.0f;
       const float t2 = col_inside ? tangent_x_imag : 0.0f;
       scan_items_2[i] = AddComplexExclusiveOfFloat{t1, t2, 0.0f, 0.0f};
     }
@@ -2287,23 +2246,24 @@ inline void complex_jvp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_total_real_pieces) {
-    if (row_inside && team.lane == 0) total_real_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) total_real_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_total_real_pieces_2) {
-    if (row_inside && team.lane == 0) total_real_pieces_2_ptr[position] = scan_so_far.v1;
+    if (mask) total_real_pieces_2_ptr[position] = scan_so_far.v1;
   }
   if (has_tangent_y_real_scan_pieces) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
+    if (mask) tangent_y_real_scan_pieces_ptr[position] = scan_so_far_2.v0;
   }
   if (has_tangent_y_real_scan_pieces_2) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
+    if (mask) tangent_y_real_scan_pieces_2_ptr[position] = scan_so_far_2.v1;
   }
   if (has_tangent_y_real_scan_pieces_3) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
+    if (mask) tangent_y_real_scan_pieces_3_ptr[position] = scan_so_far_2.v2;
   }
   if (has_tangent_y_real_scan_pieces_4) {
-    if (row_inside && team.lane == 0) tangent_y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
+    if (mask) tangent_y_real_scan_pieces_4_ptr[position] = scan_so_far_2.v3;
   }
 }
 
@@ -2343,86 +2303,74 @@ inline void complex_jvp_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddComplexOfFloat total_real_so_far = {0.0f, 0.0f};
-  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far = {0.0f, 0.0f, 0.0f, 0.0f};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float total_real_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_items, total_real_pieces_ptr, position, 1, span, row_inside);
-    }
-    float total_real_pieces_2_items[ITEMS];
-    if (inclusive) {
-      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, position, 1, span, row_inside);
-    }
+  AddComplexOfFloat total_real_so_far = AddComplexOfFloat{0.0f, 0.0f};
+  AddComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      AddComplexExclusiveOfFloat{0.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AddComplexOfFloat total_real_past_items[ITEMS];
     if (inclusive) {
+      float total_real_pieces_items[ITEMS];
+      load_items(total_real_pieces_items, total_real_pieces_ptr, row * pieces, 1, span, row_inside);
+      float total_real_pieces_2_items[ITEMS];
+      load_items(total_real_pieces_2_items, total_real_pieces_2_ptr, row * pieces, 1, span,
+          row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float total_real_pieces = total_real_pieces_items[i];
         const float total_real_pieces_2 = total_real_pieces_2_items[i];
-        total_real_past_items[i] =
-            AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, col_inside ?
-            total_real_pieces_2 : 0.0f};
+        const float t1 = col_inside ? total_real_pieces_2 : 0.0f;
+        total_real_past_items[i] = AddComplexOfFloat{col_inside ? total_real_pieces : 0.0f, t1};
       }
       team_scan(total_real_past_items, total_real_so_far, reverse, team, shared);
     }
-    float tangent_y_real_scan_pieces_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr, position, 1,
-          span, row_inside);
-    }
-    float tangent_y_real_scan_pieces_4_items[ITEMS];
-    if (!inclusive) {
-      load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr, position, 1,
-          span, row_inside);
-    }
     AddComplexExclusiveOfFloat tangent_y_real_scan_past_items[ITEMS];
     if (!inclusive) {
+      float tangent_y_real_scan_pieces_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_items, tangent_y_real_scan_pieces_ptr, row * pieces, 1,
+          span, row_inside);
+      float tangent_y_real_scan_pieces_2_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_2_items, tangent_y_real_scan_pieces_2_ptr, row *
+          pieces, 1, span, row_inside);
+      float tangent_y_real_scan_pieces_3_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_3_items, tangent_y_real_scan_pieces_3_ptr, row *
+          pieces, 1, span, row_inside);
+      float tangent_y_real_scan_pieces_4_items[ITEMS];
+      load_items(tangent_y_real_scan_pieces_4_items, tangent_y_real_scan_pieces_4_ptr, row *
+          pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float tangent_y_real_scan_pieces = tangent_y_real_scan_pieces_items[i];
         const float tangent_y_real_scan_pieces_2 = tangent_y_real_scan_pieces_2_items[i];
         const float tangent_y_real_scan_pieces_3 = tangent_y_real_scan_pieces_3_items[i];
         const float tangent_y_real_scan_pieces_4 = tangent_y_real_scan_pieces_4_items[i];
-        tangent_y_real_scan_past_items[i] =
-            AddComplexExclusiveOfFloat{col_inside ? tangent_y_real_scan_pieces : 0.0f, col_inside ?
-            tangent_y_real_scan_pieces_2 : 0.0f, col_inside ? tangent_y_real_scan_pieces_3 : 0.0f,
-            col_inside ? tangent_y_real_scan_pieces_4 : 0.0f};
+        const float t2 = col_inside ? tangent_y_real_scan_pieces_2 : 0.0f;
+        const float t3 = col_inside ? tangent_y_real_scan_pieces_3 : 0.0f;
+        const float t4 = col_inside ? tangent_y_real_scan_pieces_4 : 0.0f;
+        const float t5 = col_inside ? tangent_y_real_scan_pieces : 0.0f;
+        tangent_y_real_scan_past_items[i] = AddComplexExclusiveOfFloat{t5, t2, t3, t4};
       }
       team_scan(tangent_y_real_scan_past_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
   }
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const long t6 = !inclusive ? (reverse ? 1 : -1) : 0;
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AddComplexOfFloat total_real_items[ITEMS];
     const long tangent_x_offset = tangent_x_row * 2;
     const long tangent_x_offset_2 = tangent_x_n_stride * 2;
     float tangent_x_items[ITEMS];
@@ -2431,17 +2379,16 @@ inline void complex_jvp_join(
     float tangent_x_items_2[ITEMS];
     load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
         row_inside);
-    AddComplexOfFloat total_real_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t5 = col_inside ? tangent_x_imag : 0.0f;
-        total_real_items[i] = AddComplexOfFloat{t4, t5};
+        const float t7 = col_inside ? tangent_x_real : 0.0f;
+        const float t8 = col_inside ? tangent_x_imag : 0.0f;
+        total_real_items[i] = AddComplexOfFloat{t7, t8};
       }
       team_scan(total_real_items, total_real_so_far, reverse, team, shared);
     }
@@ -2452,10 +2399,10 @@ inline void complex_jvp_join(
         const long col = column(span, i);
         const bool col_inside = col < piece_end;
         const float tangent_x_real = tangent_x_items[i];
-        const float t4 = col_inside ? tangent_x_real : 0.0f;
         const float tangent_x_imag = tangent_x_items_2[i];
-        const float t5 = col_inside ? tangent_x_imag : 0.0f;
-        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t4, t5, 0.0f, 0.0f};
+        const float t7 = col_inside ? tangent_x_real : 0.0f;
+        const float t8 = col_inside ? tangent_x_imag : 0.0f;
+        tangent_y_real_scan_items[i] = AddComplexExclusiveOfFloat{t7, t8, 0.0f, 0.0f};
       }
       team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, reverse, team, shared);
     }
@@ -2464,15 +2411,17 @@ inline void complex_jvp_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t6 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
-      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t6;
+      const long position = !inclusive ? col + t6 : 0;
+      const bool in_range = !inclusive ? position >= 0 && position < N : false;
+      const float t9 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v2 : 0.0f) : 0.0f;
+      const float tangent_y_real = inclusive ? total_real_items[i].v0 : t9;
       tangent_y_items[i] = tangent_y_real;
-      const float t7 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
-      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t7;
+      const float t10 = !inclusive ? (in_range ? tangent_y_real_scan_items[i].v3 : 0.0f) : 0.0f;
+      const float tangent_y_imag = inclusive ? total_real_items[i].v1 : t10;
       tangent_y_items_2[i] = tangent_y_imag;
     }
+    const long tangent_y_offset = tangent_y_row * 2;
+    const long tangent_y_offset_2 = tangent_y_n_stride * 2;
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
         row_inside);
     store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -212,11 +212,11 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_y = 0.0f;
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_y = 0.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
   #pragma unroll
@@ -226,10 +226,9 @@ inline void forward(
     const long source = p * stride + col * dilation - padding;
     const bool in_range = source >= 0 && source < L;
     const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
-    const bool mask = in_range && row_inside && col_inside;
-    const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-    const float window = in_range ? x_taken : 0.0f;
+    const float x_taken = in_range && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float tap = w_items[i];
+    const float window = in_range ? x_taken : 0.0f;
     lane_y += col_inside ? window * tap : 0.0f;
   }
 
@@ -267,13 +266,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
@@ -285,8 +284,8 @@ inline void forward_wide(
       const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float window = in_range ? x_taken : 0.0f;
       const float tap = w_items[i];
+      const float window = in_range ? x_taken : 0.0f;
       lane_y += col_inside ? window * tap : 0.0f;
     }
   }
@@ -310,10 +309,10 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long C = ints[4];
-  const long P = ints[5];
-  const long L = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long C = ints[5];
+  const long P = ints[6];
+  const long L = ints[7];
   const long stride = ints[8];
   const long dilation = ints[9];
   const long padding = ints[10];
@@ -328,15 +327,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
@@ -348,8 +347,8 @@ inline void forward_pieces(
       const long x_offset = b * x_b_stride + c * x_c_stride + source * x_l_stride;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
-      const float window = in_range ? x_taken : 0.0f;
       const float tap = w_items[i];
+      const float window = in_range ? x_taken : 0.0f;
       lane_y += col_inside ? window * tap : 0.0f;
     }
   }
@@ -377,8 +376,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -426,11 +425,11 @@ inline void vjp_1(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_grad_x = 0.0f;
   const long t1 = index_quotient(row, C);
   const long l = index_remainder(t1, L);
   const long b = index_quotient(t1, L);
   const long c = index_remainder(row, C);
-  float lane_grad_x = 0.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
   #pragma unroll
@@ -485,13 +484,13 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x = 0.0f;
   const long t1 = index_quotient(row, C);
   const long l = index_remainder(t1, L);
   const long b = index_quotient(t1, L);
   const long c = index_remainder(row, C);
-  float lane_grad_x = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
@@ -531,10 +530,10 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long C = ints[4];
-  const long L = ints[5];
-  const long P = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long C = ints[5];
+  const long L = ints[6];
+  const long P = ints[7];
   const long padding = ints[8];
   const long dilation = ints[9];
   const long stride = ints[10];
@@ -550,15 +549,15 @@ inline void vjp_pieces_1(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_x = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = index_quotient(row, C);
   const long l = index_remainder(t1, L);
   const long b = index_quotient(t1, L);
   const long c = index_remainder(row, C);
-  float lane_grad_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
     #pragma unroll
@@ -602,8 +601,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_pieces_items[ITEMS];
     load_items(grad_x_pieces_items, grad_x_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -651,6 +650,7 @@ inline void vjp_2(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_w = 0.0f;
   const bool holds = grad_y_b_stride == P || B == 1;
   const bool holds_2 = grad_y_p_stride == 1 || P == 1;
   const bool grad_y_is_packed = holds && holds_2;
@@ -658,9 +658,8 @@ inline void vjp_2(
   const bool mask = row_inside && holds && holds_2;
   const bool holds_3 = !grad_y_is_packed;
   const long k = index_remainder(row, K);
-  float lane_grad_w = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long grad_y_offset = c * grad_y_c_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
@@ -704,11 +703,11 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long P = ints[4];
-  const long B = ints[5];
-  const long K = ints[6];
-  const long L = ints[7];
-  const long width_2 = ints[8];
+  const long width_2 = ints[4];
+  const long P = ints[5];
+  const long B = ints[6];
+  const long K = ints[7];
+  const long L = ints[8];
   const long stride = ints[9];
   const long dilation = ints[10];
   const long padding = ints[11];
@@ -724,6 +723,9 @@ inline void vjp_pieces_2(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_w = 0.0f;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, cols);
   const bool holds = grad_y_b_stride == P || B == 1;
   const bool holds_2 = grad_y_p_stride == 1 || P == 1;
   const bool grad_y_is_packed = holds && holds_2;
@@ -731,11 +733,8 @@ inline void vjp_pieces_2(
   const bool mask = row_inside && holds && holds_2;
   const bool holds_3 = !grad_y_is_packed;
   const long k = index_remainder(row, K);
-  float lane_grad_w = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long grad_y_offset = c * grad_y_c_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
@@ -783,8 +782,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_w = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_w_pieces_items[ITEMS];
     load_items(grad_w_pieces_items, grad_w_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -841,11 +840,11 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_tangent_y = 0.0f;
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_tangent_y = 0.0f;
   float w_items[ITEMS];
   if (has_tangent_x) {
     load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -861,9 +860,9 @@ inline void jvp(
     const bool col_inside = col < K;
     const long source = p * stride + col * dilation - padding;
     const bool in_range = source >= 0 && source < L;
+    const bool mask = in_range && row_inside && col_inside;
     const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c * tangent_x_c_stride :
         0;
-    const bool mask = in_range && row_inside && col_inside;
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
         tangent_x_l_stride : 0;
     const float tangent_x_taken = has_tangent_x ?
@@ -871,8 +870,8 @@ inline void jvp(
     const float tap = has_tangent_x ? w_items[i] : 0.0f;
     const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride : 0;
     const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
-    const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
     const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
+    const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
     const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
     const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
     lane_tangent_y += col_inside ? t3 : 0.0f;
@@ -922,13 +921,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y = 0.0f;
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_tangent_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float w_items[ITEMS];
     if (has_tangent_x) {
       load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -944,9 +943,9 @@ inline void jvp_wide(
       const bool col_inside = col < K;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
+      const bool mask = in_range && row_inside && col_inside;
       const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c *
           tangent_x_c_stride : 0;
-      const bool mask = in_range && row_inside && col_inside;
       const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
           tangent_x_l_stride : 0;
       const float tangent_x_taken = has_tangent_x ?
@@ -955,8 +954,8 @@ inline void jvp_wide(
       const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride :
           0;
       const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
-      const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
       const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
+      const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
       const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
       const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
       lane_tangent_y += col_inside ? t3 : 0.0f;
@@ -985,10 +984,10 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long C = ints[4];
-  const long P = ints[5];
-  const long L = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long C = ints[5];
+  const long P = ints[6];
+  const long L = ints[7];
   const long stride = ints[8];
   const long dilation = ints[9];
   const long padding = ints[10];
@@ -1010,15 +1009,15 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = index_quotient(row, C);
   const long p = index_remainder(t1, P);
   const long b = index_quotient(t1, P);
   const long c = index_remainder(row, C);
-  float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float w_items[ITEMS];
     if (has_tangent_x) {
       load_items(w_items, w_ptr, c * w_c_stride, w_k_stride, span, row_inside);
@@ -1034,9 +1033,9 @@ inline void jvp_pieces(
       const bool col_inside = col < piece_end;
       const long source = p * stride + col * dilation - padding;
       const bool in_range = source >= 0 && source < L;
+      const bool mask = in_range && row_inside && col_inside;
       const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + c *
           tangent_x_c_stride : 0;
-      const bool mask = in_range && row_inside && col_inside;
       const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + source *
           tangent_x_l_stride : 0;
       const float tangent_x_taken = has_tangent_x ?
@@ -1045,8 +1044,8 @@ inline void jvp_pieces(
       const long x_offset = has_tangent_w ? b * x_b_stride + c * x_c_stride + source * x_l_stride :
           0;
       const float x_taken = has_tangent_w ? (mask ? float(x_ptr[x_offset]) : 0.0f) : 0.0f;
-      const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
       const float tangent_w_taken = has_tangent_w ? tangent_w_items[i] : 0.0f;
+      const float window = has_tangent_w ? (in_range ? x_taken : 0.0f) : 0.0f;
       const float t2 = has_tangent_x ? (in_range ? tangent_x_taken * tap : 0.0f) : 0.0f;
       const float t3 = t2 + (has_tangent_w ? window * tangent_w_taken : 0.0f);
       lane_tangent_y += col_inside ? t3 : 0.0f;
@@ -1076,8 +1075,8 @@ inline void jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_pieces_items[ITEMS];
     load_items(tangent_y_pieces_items, tangent_y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll

@@ -256,10 +256,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, L);
 
+  float w_items[ITEMS];
   const long q_row = strided_offset(row, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(row, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(row, batch_axes, biases_batch_strides);
-  float w_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -271,27 +271,27 @@ inline void forward(
     const bool in_range = convert_word >= 0 && convert_word < W;
     const bool mask = in_range && row_inside && col_inside;
     const uint q_taken = mask ? uint(q_ptr[q_row + convert_word * q_w_stride]) : uint(0);
+    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
+    const long convert_owner = long(owner);
+    const bool in_range_2 = convert_owner >= 0 && convert_owner < G;
+    const bool mask_2 = in_range_2 && row_inside && col_inside;
+    const long scales_offset = scales_row + convert_owner * scales_g_stride;
+    const float scales_taken = mask_2 ? float(scales_ptr[scales_offset]) : 0.0f;
+    const long biases_offset = biases_row + convert_owner * biases_g_stride;
+    const float biases_taken = mask_2 ? float(biases_ptr[biases_offset]) : 0.0f;
+    const long t1 = !condition ? long(uint(word + uint(1))) : 0;
+    const bool in_range_3 = !condition ? t1 >= 0 && t1 < W : false;
+    const bool mask_3 = !condition ? in_range_3 && row_inside && col_inside : false;
+    const uint q_taken_2 = !condition ? (mask_3 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) :
+        uint(0);
     const uint offset = uint(first_bit & uint(31));
     const uint low = shift_right(in_range ? q_taken : uint(0), offset);
-    const long t1 = !condition ? long(uint(word + uint(1))) : 0;
-    const bool in_range_2 = !condition ? t1 >= 0 && t1 < W : false;
-    const bool mask_2 = !condition ? in_range_2 && row_inside && col_inside : false;
-    const uint q_taken_2 = !condition ? (mask_2 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) :
-        uint(0);
-    const uint t2 = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+    const uint t2 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
     const uint high = !condition ? shift_left(t2, uint(uint(32) - offset)) : uint(0);
     const uint t3 = condition ? low : uint(low | high);
     const uint code = uint(t3 & uint(shift_left(long(1), bits) - 1));
-    const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
-    const long convert_owner = long(owner);
-    const bool in_range_3 = convert_owner >= 0 && convert_owner < G;
-    const bool mask_3 = in_range_3 && row_inside && col_inside;
-    const long scales_offset = scales_row + convert_owner * scales_g_stride;
-    const float scales_taken = mask_3 ? float(scales_ptr[scales_offset]) : 0.0f;
-    const long biases_offset = biases_row + convert_owner * biases_g_stride;
-    const float biases_taken = mask_3 ? float(biases_ptr[biases_offset]) : 0.0f;
-    const float t4 = float(code) * (in_range_3 ? scales_taken : 0.0f);
-    const float w = t4 + (in_range_3 ? biases_taken : 0.0f);
+    const float t4 = float(code) * (in_range_2 ? scales_taken : 0.0f);
+    const float w = t4 + (in_range_2 ? biases_taken : 0.0f);
     w_items[i] = w;
   }
   store_items(w_items, w_ptr, row * L, 1, span, row_inside);
@@ -317,9 +317,9 @@ inline void vjp(
   const long W = ints[5];
   const long group_2 = ints[6];
   const long bits = ints[7];
-  const bool condition = ints[8];
-  const bool has_grad_biases = ints[9];
-  const bool has_grad_scales = ints[10];
+  const bool has_grad_biases = ints[8];
+  const bool has_grad_scales = ints[9];
+  const bool condition = ints[10];
   const bool scales_is_stretched = ints[11];
   const bool biases_is_stretched = ints[12];
   const Ints batch_axes = ints + ints[13];
@@ -332,14 +332,14 @@ inline void vjp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_biases = 0.0f;
+  float lane_grad_scales = 0.0f;
   const long g = index_remainder(row, G);
   const long batch = index_quotient(row, G);
   const long grad_w_row = strided_offset(batch, batch_axes, grad_w_batch_strides);
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  float lane_grad_biases = 0.0f;
-  float lane_grad_scales = 0.0f;
-  for (long start = 0; start < C; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, C);
+  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, C);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -349,49 +349,48 @@ inline void vjp(
       const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
       const bool mask = in_range && row_inside && col_inside;
       const float grad_w_taken = mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
+      const uint t1 = has_grad_scales ? uint(uint(member) * uint(bits)) : uint(0);
+      const uint t2 = has_grad_scales ? shift_right(t1, uint(5)) : uint(0);
+      const long convert_t2 = has_grad_scales ? long(t2) : 0;
+      const bool in_range_2 = has_grad_scales ? convert_t2 >= 0 && convert_t2 < W : false;
+      const bool mask_2 = has_grad_scales ? in_range_2 && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales ?
+          (mask_2 ? uint(q_ptr[q_row + convert_t2 * q_w_stride]) : uint(0)) : uint(0);
+      const long t3 = has_grad_scales && !condition ? long(uint(t2 + uint(1))) : 0;
+      const bool in_range_3 = has_grad_scales && !condition ? t3 >= 0 && t3 < W : false;
+      const bool mask_3 = has_grad_scales && !condition ? in_range_3 && row_inside && col_inside :
+          false;
+      const uint q_taken_2 = has_grad_scales && !condition ?
+          (mask_3 ? uint(q_ptr[q_row + t3 * q_w_stride]) : uint(0)) : uint(0);
       if (has_grad_biases) {
         lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
       }
       if (has_grad_scales) {
-        const uint t1 = uint(uint(member) * uint(bits));
-        const uint t2 = shift_right(t1, uint(5));
-        const long convert_t2 = long(t2);
-        const bool in_range_2 = convert_t2 >= 0 && convert_t2 < W;
-        const bool mask_2 = in_range_2 && row_inside && col_inside;
-        const long q_offset = q_row + convert_t2 * q_w_stride;
-        const uint q_taken = mask_2 ? uint(q_ptr[q_offset]) : uint(0);
-        const uint t3 = uint(t1 & uint(31));
-        const uint t4 = shift_right(in_range_2 ? q_taken : uint(0), t3);
-        const long t5 = !condition ? long(uint(t2 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t5 >= 0 && t5 < W : false;
-        const bool mask_3 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_3 ? uint(q_ptr[q_row + t5 * q_w_stride]) : uint(0)) : uint(0);
+        const uint t4 = uint(t1 & uint(31));
+        const uint t5 = shift_right(in_range_2 ? q_taken : uint(0), t4);
         const uint t6 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t7 = !condition ? uint(t4 | shift_left(t6, uint(uint(32) - t3))) : uint(0);
-        const uint t8 = condition ? t4 : t7;
-        const float t9 = float(uint(t8 & uint(shift_left(long(1), bits) - 1)));
-        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t9 : 0.0f) : 0.0f;
+        const uint t7 = condition ? t5 : uint(t5 | shift_left(t6, uint(uint(32) - t4)));
+        const float t8 = float(uint(t7 & uint(shift_left(long(1), bits) - 1)));
+        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t8 : 0.0f) : 0.0f;
       }
     }
   }
 
+  const bool mask_4 = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (mask_4) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (mask_4) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (mask_4) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (mask_4) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -412,15 +411,15 @@ inline void vjp_pieces(
   const long rows = ints[1];
   const long C = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long L = ints[5];
-  const long W = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long G = ints[5];
+  const long L = ints[6];
+  const long W = ints[7];
   const long group_2 = ints[8];
   const long bits = ints[9];
-  const bool condition = ints[10];
-  const bool has_grad_biases_pieces = ints[11];
-  const bool has_grad_scales_pieces = ints[12];
+  const bool has_grad_biases_pieces = ints[10];
+  const bool has_grad_scales_pieces = ints[11];
+  const bool condition = ints[12];
   const Ints batch_axes = ints + ints[13];
   const Ints grad_w_batch_strides = ints + ints[14];
   const long grad_w_l_stride = ints[15];
@@ -432,16 +431,16 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long g = index_remainder(row, G);
-  const long batch = index_quotient(row, G);
-  const long grad_w_row = strided_offset(batch, batch_axes, grad_w_batch_strides);
-  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, C);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long g = index_remainder(row, G);
+  const long batch = index_quotient(row, G);
+  const long grad_w_row = strided_offset(batch, batch_axes, grad_w_batch_strides);
+  const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -451,41 +450,42 @@ inline void vjp_pieces(
       const long grad_w_offset = grad_w_row + member * grad_w_l_stride;
       const bool mask = in_range && row_inside && col_inside;
       const float grad_w_taken = mask ? float(grad_w_ptr[grad_w_offset]) : 0.0f;
+      const uint t1 = has_grad_scales_pieces ? uint(uint(member) * uint(bits)) : uint(0);
+      const uint t2 = has_grad_scales_pieces ? shift_right(t1, uint(5)) : uint(0);
+      const long convert_t2 = has_grad_scales_pieces ? long(t2) : 0;
+      const bool in_range_2 = has_grad_scales_pieces ? convert_t2 >= 0 && convert_t2 < W : false;
+      const bool mask_2 = has_grad_scales_pieces ? in_range_2 && row_inside && col_inside : false;
+      const uint q_taken = has_grad_scales_pieces ?
+          (mask_2 ? uint(q_ptr[q_row + convert_t2 * q_w_stride]) : uint(0)) : uint(0);
+      const long t3 = has_grad_scales_pieces && !condition ? long(uint(t2 + uint(1))) : 0;
+      const bool in_range_3 = has_grad_scales_pieces && !condition ? t3 >= 0 && t3 < W : false;
+      const bool mask_3 = has_grad_scales_pieces && !condition ? in_range_3 && row_inside &&
+          col_inside : false;
+      const uint q_taken_2 = has_grad_scales_pieces && !condition ?
+          (mask_3 ? uint(q_ptr[q_row + t3 * q_w_stride]) : uint(0)) : uint(0);
       if (has_grad_biases_pieces) {
         lane_grad_biases += col_inside ? (in_range ? grad_w_taken : 0.0f) : 0.0f;
       }
       if (has_grad_scales_pieces) {
-        const uint t1 = uint(uint(member) * uint(bits));
-        const uint t2 = shift_right(t1, uint(5));
-        const long convert_t2 = long(t2);
-        const bool in_range_2 = convert_t2 >= 0 && convert_t2 < W;
-        const bool mask_2 = in_range_2 && row_inside && col_inside;
-        const long q_offset = q_row + convert_t2 * q_w_stride;
-        const uint q_taken = mask_2 ? uint(q_ptr[q_offset]) : uint(0);
-        const uint t3 = uint(t1 & uint(31));
-        const uint t4 = shift_right(in_range_2 ? q_taken : uint(0), t3);
-        const long t5 = !condition ? long(uint(t2 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t5 >= 0 && t5 < W : false;
-        const bool mask_3 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_3 ? uint(q_ptr[q_row + t5 * q_w_stride]) : uint(0)) : uint(0);
+        const uint t4 = uint(t1 & uint(31));
+        const uint t5 = shift_right(in_range_2 ? q_taken : uint(0), t4);
         const uint t6 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t7 = !condition ? uint(t4 | shift_left(t6, uint(uint(32) - t3))) : uint(0);
-        const uint t8 = condition ? t4 : t7;
-        const float t9 = float(uint(t8 & uint(shift_left(long(1), bits) - 1)));
-        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t9 : 0.0f) : 0.0f;
+        const uint t7 = condition ? t5 : uint(t5 | shift_left(t6, uint(uint(32) - t4)));
+        const float t8 = float(uint(t7 & uint(shift_left(long(1), bits) - 1)));
+        lane_grad_scales += col_inside ? (in_range ? grad_w_taken * t8 : 0.0f) : 0.0f;
       }
     }
   }
 
   const long position = row * pieces + piece;
+  const bool mask_4 = row_inside && team.lane == 0;
   if (has_grad_scales_pieces) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (row_inside && team.lane == 0) grad_scales_pieces_ptr[position] = grad_scales;
+    if (mask_4) grad_scales_pieces_ptr[position] = grad_scales;
   }
   if (has_grad_biases_pieces) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (row_inside && team.lane == 0) grad_biases_pieces_ptr[position] = grad_biases;
+    if (mask_4) grad_biases_pieces_ptr[position] = grad_biases;
   }
 }
 
@@ -516,48 +516,42 @@ inline void vjp_join(
 
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_biases_pieces_items[ITEMS];
     if (has_grad_biases) {
-      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, row * cols, 1, span, row_inside);
     }
     float grad_scales_pieces_items[ITEMS];
     if (has_grad_scales) {
-      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, row * cols, 1, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (has_grad_biases) {
-        const float grad_biases_pieces = grad_biases_pieces_items[i];
-        lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
-      }
-      if (has_grad_scales) {
-        const float grad_scales_pieces = grad_scales_pieces_items[i];
-        lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
-      }
+      const float grad_biases_pieces = has_grad_biases ? grad_biases_pieces_items[i] : 0.0f;
+      const float grad_scales_pieces = has_grad_scales ? grad_scales_pieces_items[i] : 0.0f;
+      if (has_grad_biases) lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
+      if (has_grad_scales) lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -599,12 +593,12 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, L);
 
+  float tangent_w_items[ITEMS];
   const long q_row = has_tangent_scales ? strided_offset(row, batch_axes, q_batch_strides) : 0;
   const long tangent_scales_row = has_tangent_scales ?
       strided_offset(row, batch_axes, tangent_scales_batch_strides) : 0;
   const long tangent_biases_row = has_tangent_biases ?
       strided_offset(row, batch_axes, tangent_biases_batch_strides) : 0;
-  float tangent_w_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -613,36 +607,40 @@ inline void jvp(
     const uint owner = shift_right(column_2, uint(5 + shift_right(group_2, long(6))));
     const long convert_owner = long(owner);
     const bool in_range = convert_owner >= 0 && convert_owner < G;
+    const bool mask = in_range && row_inside && col_inside;
+    const long tangent_biases_offset = has_tangent_biases ? convert_owner *
+        tangent_biases_g_stride : 0;
+    const long tangent_biases_offset_2 = has_tangent_biases ? tangent_biases_row +
+        tangent_biases_offset : 0;
+    const float tangent_biases_taken = has_tangent_biases ?
+        (mask ? float(tangent_biases_ptr[tangent_biases_offset_2]) : 0.0f) : 0.0f;
     const uint first_bit = has_tangent_scales ? uint(column_2 * uint(bits)) : uint(0);
     const uint word = has_tangent_scales ? shift_right(first_bit, uint(5)) : uint(0);
     const long convert_word = has_tangent_scales ? long(word) : 0;
     const bool in_range_2 = has_tangent_scales ? convert_word >= 0 && convert_word < W : false;
-    const bool mask = has_tangent_scales ? in_range_2 && row_inside && col_inside : false;
+    const bool mask_2 = has_tangent_scales ? in_range_2 && row_inside && col_inside : false;
     const uint q_taken = has_tangent_scales ?
-        (mask ? uint(q_ptr[q_row + convert_word * q_w_stride]) : uint(0)) : uint(0);
+        (mask_2 ? uint(q_ptr[q_row + convert_word * q_w_stride]) : uint(0)) : uint(0);
+    const long t1 = has_tangent_scales && !condition ? long(uint(word + uint(1))) : 0;
+    const bool in_range_3 = has_tangent_scales && !condition ? t1 >= 0 && t1 < W : false;
+    const bool mask_3 = has_tangent_scales && !condition ? in_range_3 && row_inside && col_inside :
+        false;
+    const uint q_taken_2 = has_tangent_scales && !condition ?
+        (mask_3 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) : uint(0);
+    const long tangent_scales_offset = has_tangent_scales ? convert_owner *
+        tangent_scales_g_stride : 0;
+    const long tangent_scales_offset_2 = has_tangent_scales ? tangent_scales_row +
+        tangent_scales_offset : 0;
+    const float tangent_scales_taken = has_tangent_scales ?
+        (mask ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
     const uint offset = has_tangent_scales ? uint(first_bit & uint(31)) : uint(0);
     const uint low = has_tangent_scales ? shift_right(in_range_2 ? q_taken : uint(0), offset) :
         uint(0);
-    const long t1 = has_tangent_scales && !condition ? long(uint(word + uint(1))) : 0;
-    const bool in_range_3 = has_tangent_scales && !condition ? t1 >= 0 && t1 < W : false;
-    const bool mask_2 = has_tangent_scales && !condition ? in_range_3 && row_inside && col_inside :
-        false;
-    const uint q_taken_2 = has_tangent_scales && !condition ?
-        (mask_2 ? uint(q_ptr[q_row + t1 * q_w_stride]) : uint(0)) : uint(0);
     const uint t2 = has_tangent_scales && !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
     const uint high = has_tangent_scales && !condition ? shift_left(t2, uint(uint(32) - offset)) :
         uint(0);
     const uint t3 = has_tangent_scales ? (condition ? low : uint(low | high)) : uint(0);
     const uint code = has_tangent_scales ? uint(t3 & uint(shift_left(long(1), bits) - 1)) : uint(0);
-    const bool mask_3 = in_range && row_inside && col_inside;
-    const long tangent_scales_offset = has_tangent_scales ? tangent_scales_row + convert_owner *
-        tangent_scales_g_stride : 0;
-    const float tangent_scales_taken = has_tangent_scales ?
-        (mask_3 ? float(tangent_scales_ptr[tangent_scales_offset]) : 0.0f) : 0.0f;
-    const long tangent_biases_offset = has_tangent_biases ? tangent_biases_row + convert_owner *
-        tangent_biases_g_stride : 0;
-    const float tangent_biases_taken = has_tangent_biases ?
-        (mask_3 ? float(tangent_biases_ptr[tangent_biases_offset]) : 0.0f) : 0.0f;
     const float t4 = has_tangent_scales ? float(code) * tangent_scales_taken : 0.0f;
     const float tangent_w = t4 + tangent_biases_taken;
     const float tangent_w_2 = in_range ? tangent_w : 0.0f;

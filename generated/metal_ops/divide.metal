@@ -166,13 +166,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -218,26 +218,25 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float a_items[ITEMS];
-  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     const float b = b_items[i];
+    const float a = has_grad_b ? a_items[i] : 0.0f;
     const float grad_a = grad_y / b;
     if (has_grad_a) grad_a_items[i] = grad_a;
     if (has_grad_b) {
-      const float a = a_items[i];
       const float y = a / b;
       const float grad_b = -(grad_a * y);
       grad_b_items[i] = grad_b;
@@ -245,18 +244,18 @@ inline void vjp(
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -296,33 +295,33 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
+  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
   float a_items[ITEMS];
   if (has_tangent_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
+    const float b = b_items[i];
     const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float a = has_tangent_b ? a_items[i] : 0.0f;
-    const float b = b_items[i];
     const float y = has_tangent_b ? a / b : 0.0f;
     const float tangent_y = (tangent_a - (has_tangent_b ? tangent_b * y : 0.0f)) / b;
     tangent_y_items[i] = tangent_y;
@@ -356,30 +355,29 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols * 2;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
   float a_items_2[ITEMS];
   load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
-    const bool is_wide = precise::fabs(b_real) >= precise::fabs(b_imag);
     const float a_real = a_items[i];
     const float a_imag = a_items_2[i];
+    const bool is_wide = precise::fabs(b_real) >= precise::fabs(b_imag);
     const float larger = is_wide ? b_real : b_imag;
     const float smaller = is_wide ? b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
@@ -393,6 +391,8 @@ inline void complex_forward(
     const float y_imag = across_2 / norm;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -432,42 +432,42 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_a_items[ITEMS];
+  float grad_a_items_2[ITEMS];
+  float grad_b_items[ITEMS];
+  float grad_b_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols * 2;
-  const long position_2 = position + 1;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   if (has_grad_b) load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
   float a_items_2[ITEMS];
   if (has_grad_b) load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-  float grad_a_items[ITEMS];
-  float grad_a_items_2[ITEMS];
-  float grad_b_items[ITEMS];
-  float grad_b_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
-    const float abs_b_real = precise::fabs(b_real);
     const float b_imag = b_items_2[i];
-    const float negative_b_imag = -b_imag;
-    const bool is_wide = abs_b_real >= precise::fabs(negative_b_imag);
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
+    const float a_real = has_grad_b ? a_items[i] : 0.0f;
+    const float a_imag = has_grad_b ? a_items_2[i] : 0.0f;
+    const float abs_b_real = precise::fabs(b_real);
+    const float negative_b_imag = -b_imag;
+    const bool is_wide = abs_b_real >= precise::fabs(negative_b_imag);
     const float larger = is_wide ? b_real : negative_b_imag;
     const float smaller = is_wide ? negative_b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
@@ -484,8 +484,6 @@ inline void complex_vjp(
     }
     if (has_grad_b) {
       const bool is_wide_2 = abs_b_real >= precise::fabs(b_imag);
-      const float a_real = a_items[i];
-      const float a_imag = a_items_2[i];
       const float larger_2 = is_wide_2 ? b_real : b_imag;
       const float smaller_2 = is_wide_2 ? b_imag : b_real;
       const float ratio_2 = larger_2 == 0.0f ? 0.0f : smaller_2 / larger_2;
@@ -502,6 +500,8 @@ inline void complex_vjp(
       grad_b_items_2[i] = grad_b_imag;
     }
   }
+
+  const long position = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
       store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
@@ -510,10 +510,10 @@ inline void complex_vjp(
       store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position_2, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
@@ -524,10 +524,10 @@ inline void complex_vjp(
       store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position_2, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
     }
   }
 }
@@ -567,19 +567,17 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long position = row * cols * 2;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
   const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
   const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
@@ -587,6 +585,8 @@ inline void complex_jvp(
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
   const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
@@ -594,6 +594,7 @@ inline void complex_jvp(
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_offset, tangent_b_offset_2, span,
         row_inside);
   }
+  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
   const long a_offset = has_tangent_b ? a_row * 2 : 0;
   const long a_offset_2 = has_tangent_b ? a_inner_stride * 2 : 0;
   float a_items[ITEMS];
@@ -612,17 +613,17 @@ inline void complex_jvp(
     load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_offset + 1, tangent_a_offset_2, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
-    const bool is_wide = precise::fabs(b_real) >= precise::fabs(b_imag);
     const float tangent_a_real = has_tangent_a ? tangent_a_items[i] : 0.0f;
+    const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float a_real = has_tangent_b ? a_items[i] : 0.0f;
     const float a_imag = has_tangent_b ? a_items_2[i] : 0.0f;
+    const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
+    const bool is_wide = precise::fabs(b_real) >= precise::fabs(b_imag);
     const float larger = is_wide ? b_real : b_imag;
     const float smaller = is_wide ? b_imag : b_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
@@ -631,12 +632,10 @@ inline void complex_jvp(
     const float along = has_tangent_b ? (is_wide ? a_real + t1 : t2 + a_imag) : 0.0f;
     const float norm = larger + smaller * ratio;
     const float y_real = has_tangent_b ? along / norm : 0.0f;
-    const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
     const float across_2 = has_tangent_b ? (is_wide ? a_imag - t2 : t1 - a_real) : 0.0f;
     const float y_imag = has_tangent_b ? across_2 / norm : 0.0f;
     const float t3 = has_tangent_b ? tangent_b_real * y_real - tangent_b_imag * y_imag : 0.0f;
     const float t4 = tangent_a_real - (has_tangent_b ? t3 : 0.0f);
-    const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float t5 = has_tangent_b ? tangent_b_real * y_imag + tangent_b_imag * y_real : 0.0f;
     const float t6 = tangent_a_imag - (has_tangent_b ? t5 : 0.0f);
     const float t7 = t6 * ratio;
@@ -648,6 +647,8 @@ inline void complex_jvp(
     const float tangent_y_imag = across_3 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -390,15 +390,15 @@ inline void int_int_forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_product = 0;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -437,9 +437,9 @@ inline void int_int_forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long M = ints[5];
-  const long width = ints[6];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long M = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -453,17 +453,17 @@ inline void int_int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  long lane_product = 0;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -509,8 +509,8 @@ inline void int_int_forward_join(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -567,15 +567,15 @@ inline void int_float_forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_product = 0;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -614,9 +614,9 @@ inline void int_float_forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long M = ints[5];
-  const long width = ints[6];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long M = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -630,17 +630,17 @@ inline void int_float_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  long lane_product = 0;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  long lane_product = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     T b_items[ITEMS];
@@ -686,8 +686,8 @@ inline void int_float_forward_join(
   const bool row_inside = row < rows;
 
   long lane_product = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -737,13 +737,13 @@ inline void int_float_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -782,13 +782,14 @@ inline void int_float_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long tangent_acc_row = strided_offset(batch, batch_axes, tangent_acc_batch_strides);
   const long m = index_remainder(row, M);
+  const long tangent_acc_offset = tangent_acc_row + m * tangent_acc_m_stride;
   float tangent_acc_items[ITEMS];
-  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row + m * tangent_acc_m_stride,
-      tangent_acc_n_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
+  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_offset, tangent_acc_n_stride, span,
+      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_acc_items[i];
@@ -830,15 +831,15 @@ inline void float_int_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -896,14 +897,15 @@ inline void float_int_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -912,7 +914,7 @@ inline void float_int_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -922,9 +924,8 @@ inline void float_int_forward(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -954,8 +955,8 @@ inline void float_int_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -974,15 +975,17 @@ inline void float_int_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -991,7 +994,7 @@ inline void float_int_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -1001,9 +1004,8 @@ inline void float_int_forward_pieces(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1040,8 +1042,8 @@ inline void float_int_forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1098,15 +1100,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -1164,14 +1166,15 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -1180,7 +1183,7 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -1190,9 +1193,8 @@ inline void forward(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -1222,8 +1224,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1242,15 +1244,17 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
+  float product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -1259,7 +1263,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -1269,9 +1273,8 @@ inline void forward_pieces(
     }
     multiply_add(product_so_far, team, shared);
   }
-
-  float product_items[ITEMS];
   spill(product_items, product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1308,8 +1311,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_pieces_items[ITEMS];
     load_items(product_pieces_items, product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1365,14 +1368,15 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -1382,7 +1386,7 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -1392,9 +1396,8 @@ inline void vjp_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1425,8 +1428,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -1445,15 +1448,17 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -1463,7 +1468,7 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -1473,9 +1478,8 @@ inline void vjp_pieces_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1506,8 +1510,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1559,14 +1563,15 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -1575,7 +1580,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1586,9 +1591,8 @@ inline void vjp_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1619,8 +1623,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1639,15 +1643,17 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -1656,7 +1662,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1667,9 +1673,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1700,8 +1705,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1747,13 +1752,13 @@ inline void vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -1786,9 +1791,9 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_acc = ints[4];
+  const bool has_tangent_b = ints[4];
   const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_acc = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
   const long a_m_stride = ints[9];
@@ -1813,20 +1818,22 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_product_items_2[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -1836,12 +1843,12 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
         const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
@@ -1852,10 +1859,10 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
         const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
         set_left(shared, team, i, tangent_a);
@@ -1863,7 +1870,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -1875,26 +1882,24 @@ inline void jvp(
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const float t1 = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
-    const float tangent_product = t1 + (has_tangent_b ? tangent_product_product_items[i] : 0.0f);
+    const bool mask_3 = row_inside && col_inside;
     const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
         tangent_acc_m_stride : 0;
-    const bool mask_3 = row_inside && col_inside;
     const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
         (mask_3 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+    const float t1 = has_tangent_a ? tangent_product_product_items_2[i] : 0.0f;
+    const float tangent_product = t1 + (has_tangent_b ? tangent_product_product_items[i] : 0.0f);
     const float tangent_y = has_tangent_acc ? tangent_product + tangent_acc : tangent_product;
     if (mask_3) tangent_y_ptr[(matrix * rows + row) * N + col] = A(tangent_y);
   }
@@ -1919,13 +1924,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_product_product_pieces_2 = ints[9];
-  const bool has_tangent_product_product_pieces = ints[10];
+  const bool has_tangent_product_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_product_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1949,21 +1954,24 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
+  float tangent_product_product_items[ITEMS];
+  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_product_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_product_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_product_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_product_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -1973,13 +1981,13 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
+        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
@@ -1992,10 +2000,10 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
             tangent_a_k_stride : 0;
         const float tangent_a = has_tangent_a ?
@@ -2005,7 +2013,7 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -2017,24 +2025,20 @@ inline void jvp_pieces(
       multiply_add(tangent_product_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_product_product_items[ITEMS];
   spill(tangent_product_product_items, tangent_product_product_so_far, team, shared);
-  float tangent_product_product_items_2[ITEMS];
   spill(tangent_product_product_items_2, tangent_product_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_product_product_pieces) {
-      if (mask_3) tangent_product_product_pieces_ptr[position_2] =
-          tangent_product_product_items_2[i];
+      if (mask_3) tangent_product_product_pieces_ptr[position] = tangent_product_product_items_2[i];
     }
     if (has_tangent_product_product_pieces_2) {
-      if (mask_3) tangent_product_product_pieces_2_ptr[position_2] =
-          tangent_product_product_items[i];
+      if (mask_3) tangent_product_product_pieces_2_ptr[position] = tangent_product_product_items[i];
     }
   }
 }
@@ -2058,9 +2062,9 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_acc = ints[5];
+  const bool has_tangent_b = ints[5];
   const bool has_tangent_a = ints[6];
-  const bool has_tangent_b = ints[7];
+  const bool has_tangent_acc = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints tangent_acc_batch_strides = ints + ints[9];
   const long tangent_acc_m_stride = ints[10];
@@ -2072,8 +2076,8 @@ inline void jvp_join(
 
   float lane_tangent_product_product = 0.0f;
   float lane_tangent_product_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_product_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_product_product_pieces_2_items, tangent_product_product_pieces_2_ptr, row,
@@ -2088,12 +2092,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_product_product_pieces_2 = has_tangent_b ?
+          tangent_product_product_pieces_2_items[i] : 0.0f;
+      const float tangent_product_product_pieces = has_tangent_a ?
+          tangent_product_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_product_product_pieces_2 = tangent_product_product_pieces_2_items[i];
         lane_tangent_product_product += col_inside ? tangent_product_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_product_product_pieces = tangent_product_product_pieces_items[i];
         lane_tangent_product_product_2 += col_inside ? tangent_product_product_pieces : 0.0f;
       }
     }

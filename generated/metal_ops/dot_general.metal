@@ -312,6 +312,7 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const bool holds = K == 1;
   const bool a_is_packed = sole_stride(a_k_strides) == 1 || holds;
   const long t1 = index_quotient(row, N);
@@ -327,9 +328,8 @@ inline void forward_vectors(
   const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
   const bool mask_2 = row_inside && b_is_packed;
   const bool holds_3 = !b_is_packed;
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     const long a_offset = a_row + a_row_2;
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_offset, 1, span, mask);
@@ -344,10 +344,10 @@ inline void forward_vectors(
       const long a_offset_2 = strided_offset(col, k_axes, a_k_strides);
       const bool mask_3 = row_inside && col_inside;
       const float a_scattered = mask_3 && holds_2 ? float(a_ptr[a_offset + a_offset_2]) : 0.0f;
-      const float a = a_is_packed ? a_packed : a_scattered;
       const float b_packed = b_items[i];
       const long b_offset_2 = strided_offset(col, k_axes, b_k_strides);
       const float b_scattered = mask_3 && holds_3 ? float(b_ptr[b_offset + b_offset_2]) : 0.0f;
+      const float a = a_is_packed ? a_packed : a_scattered;
       const float b_2 = b_is_packed ? b_packed : b_scattered;
       lane_y += col_inside ? a * b_2 : 0.0f;
     }
@@ -396,15 +396,16 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -414,7 +415,7 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -426,9 +427,8 @@ inline void forward(
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   const long y_row = strided_offset(matrix, b_axes, y_b_strides);
   const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
@@ -455,8 +455,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -478,16 +478,18 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -497,7 +499,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -509,9 +511,8 @@ inline void forward_pieces(
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -548,8 +549,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -608,15 +609,16 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
@@ -627,7 +629,7 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -639,9 +641,8 @@ inline void vjp_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
   const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
@@ -669,8 +670,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -692,16 +693,18 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3;
@@ -712,7 +715,7 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -724,9 +727,8 @@ inline void vjp_pieces_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -763,8 +765,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -824,15 +826,16 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -842,7 +845,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -855,9 +858,8 @@ inline void vjp_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
   const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
@@ -885,8 +887,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -908,16 +910,18 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -927,7 +931,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -940,9 +944,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -979,8 +982,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1022,8 +1025,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints b_axes = ints + ints[6];
   const Ints m_axes = ints + ints[7];
   const Ints k_axes = ints + ints[8];
@@ -1051,6 +1054,10 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
   const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
   const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
@@ -1059,14 +1066,12 @@ inline void jvp(
       0;
   const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -1076,7 +1081,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
@@ -1093,7 +1098,7 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -1104,7 +1109,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1117,11 +1122,9 @@ inline void jvp(
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
   const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
@@ -1155,13 +1158,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_product_pieces_2 = ints[9];
-  const bool has_tangent_y_product_pieces = ints[10];
+  const bool has_tangent_y_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints b_axes = ints + ints[11];
   const Ints m_axes = ints + ints[12];
   const Ints k_axes = ints + ints[13];
@@ -1188,6 +1191,12 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
@@ -1196,15 +1205,12 @@ inline void jvp_pieces(
       0;
   const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -1214,14 +1220,14 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_row_2 = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_2 = has_tangent_b ? tangent_b_row + tangent_b_row_2 +
             tangent_b_offset : 0;
@@ -1235,10 +1241,10 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + tangent_a_row_2 +
             tangent_a_row_3 : 0;
@@ -1249,7 +1255,7 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1262,22 +1268,20 @@ inline void jvp_pieces(
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
+    const long position = ((piece * B + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (mask_3) tangent_y_product_pieces_ptr[position] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+      if (mask_3) tangent_y_product_pieces_2_ptr[position] = tangent_y_product_items[i];
     }
   }
 }
@@ -1299,8 +1303,8 @@ inline void jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
   const Ints n_axes = ints + ints[9];
@@ -1314,8 +1318,8 @@ inline void jvp_join(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
@@ -1330,12 +1334,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_product_pieces_2 = has_tangent_b ?
+          tangent_y_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
+          0.0f;
       if (has_tangent_b) {
-        const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
         lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }
@@ -1392,6 +1398,10 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_imag_product = 0.0f;
+  float lane_y_imag_product_2 = 0.0f;
+  float lane_y_real_product = 0.0f;
+  float lane_y_real_product_2 = 0.0f;
   const long t1 = index_quotient(row, N);
   const long b = index_quotient(t1, M);
   const long a_row = strided_offset(b, b_axes, a_b_strides);
@@ -1400,12 +1410,8 @@ inline void complex_forward_vectors(
   const long b_row = strided_offset(b, b_axes, b_b_strides);
   const long n = index_remainder(row, N);
   const long b_row_2 = strided_offset(n, n_axes, b_n_strides);
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1417,9 +1423,9 @@ inline void complex_forward_vectors(
       const long b_offset = strided_offset(col, k_axes, b_k_strides);
       const long b_offset_2 = (b_row + b_row_2 + b_offset) * 2;
       const float b_real = mask ? float(b_ptr[b_offset_2]) : 0.0f;
-      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       const float a_real = mask ? float(a_ptr[a_offset_2]) : 0.0f;
       const float b_imag = mask ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1433,11 +1439,12 @@ inline void complex_forward_vectors(
   const long y_row_2 = strided_offset(m, m_axes, y_m_strides);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
   const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1476,18 +1483,22 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
+  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
+  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float y_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1498,7 +1509,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1513,7 +1524,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1524,7 +1535,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1539,7 +1550,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1550,7 +1561,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1565,7 +1576,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1576,7 +1587,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1589,15 +1600,11 @@ inline void complex_forward(
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   const long y_row = strided_offset(matrix, b_axes, y_b_strides);
   const long y_row_2 = strided_offset(row, m_axes, y_m_strides);
   #pragma unroll
@@ -1632,8 +1639,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -1655,19 +1662,24 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
+  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
+  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float y_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1678,7 +1690,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1693,7 +1705,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1704,7 +1716,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1719,7 +1731,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1730,7 +1742,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1745,7 +1757,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
       const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
       const bool depth_inside = depth < K;
@@ -1756,7 +1768,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -1769,25 +1781,21 @@ inline void complex_forward_pieces(
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
+    const long position = ((piece * B + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position_2] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position_2] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position_2] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position_2] = y_imag_product_items[i];
+    if (mask_3) y_real_product_pieces_ptr[position] = y_real_product_items_2[i];
+    if (mask_3) y_real_product_pieces_2_ptr[position] = y_real_product_items[i];
+    if (mask_3) y_imag_product_pieces_ptr[position] = y_imag_product_items_2[i];
+    if (mask_3) y_imag_product_pieces_2_ptr[position] = y_imag_product_items[i];
   }
 }
 
@@ -1825,8 +1833,8 @@ inline void complex_forward_join(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_imag_product_pieces_2_items[ITEMS];
     load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -1842,12 +1850,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
       const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
       const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       const float y_real_product_pieces = y_real_product_pieces_items[i];
+      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
+      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
+      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
     }
   }
@@ -1863,11 +1871,12 @@ inline void complex_forward_join(
   const long n = index_remainder(row, N);
   const long y_row_3 = strided_offset(n, n_axes, y_n_strides);
   const long y_offset = (y_row + y_row_2 + y_row_3) * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_offset] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1906,18 +1915,22 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -1928,7 +1941,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -1943,7 +1956,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -1954,7 +1967,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -1969,7 +1982,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -1980,7 +1993,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -1995,7 +2008,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -2006,7 +2019,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -2019,15 +2032,11 @@ inline void complex_vjp_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   const long grad_a_row = strided_offset(matrix, b_axes, grad_a_b_strides);
   const long grad_a_row_2 = strided_offset(row, m_axes, grad_a_m_strides);
   #pragma unroll
@@ -2062,8 +2071,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -2085,19 +2094,24 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
   const long grad_y_row_2 = strided_offset(row, m_axes, grad_y_m_strides);
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -2108,7 +2122,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -2123,7 +2137,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -2134,7 +2148,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -2149,7 +2163,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -2160,7 +2174,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -2175,7 +2189,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_row_3 = strided_offset(depth, n_axes, grad_y_n_strides);
       const long grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2;
       const bool depth_inside = depth < N;
@@ -2186,7 +2200,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_row_2 = strided_offset(depth_t, n_axes, b_n_strides);
@@ -2199,25 +2213,21 @@ inline void complex_vjp_pieces_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * B + matrix) * rows + row) * K + col;
+    const long position = ((piece * B + matrix) * rows + row) * K + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
+    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
+    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
+    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2256,8 +2266,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2275,12 +2285,12 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
@@ -2296,11 +2306,12 @@ inline void complex_vjp_join_1(
   const long k = index_remainder(row, K);
   const long grad_a_row_3 = strided_offset(k, k_axes, grad_a_k_strides);
   const long grad_a_offset = (grad_a_row + grad_a_row_2 + grad_a_row_3) * 2;
-  if (row_inside && team.lane == 0) grad_a_ptr[grad_a_offset] = T(grad_a_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_a_ptr[grad_a_offset] = T(grad_a_real);
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
-  if (row_inside && team.lane == 0) grad_a_ptr[grad_a_offset + 1] = T(grad_a_imag);
+  if (mask) grad_a_ptr[grad_a_offset + 1] = T(grad_a_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2339,18 +2350,22 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2361,7 +2376,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2376,7 +2391,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2387,7 +2402,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2402,7 +2417,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2413,7 +2428,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2428,7 +2443,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2439,7 +2454,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2452,15 +2467,11 @@ inline void complex_vjp_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   const long grad_b_row = strided_offset(matrix, b_axes, grad_b_b_strides);
   const long grad_b_row_2 = strided_offset(row, k_axes, grad_b_k_strides);
   #pragma unroll
@@ -2495,8 +2506,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long B = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
@@ -2518,19 +2529,24 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, k_axes, a_k_strides);
   const long grad_y_row = strided_offset(matrix, b_axes, grad_y_b_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2541,7 +2557,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2556,7 +2572,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2567,7 +2583,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2582,7 +2598,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2593,7 +2609,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2608,7 +2624,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_row_3 = strided_offset(depth, m_axes, a_m_strides);
       const long a_offset = (a_row + a_row_3 + a_row_2) * 2;
       const bool depth_inside = depth < M;
@@ -2619,7 +2635,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_row_2 = strided_offset(depth_t, m_axes, grad_y_m_strides);
@@ -2632,25 +2648,21 @@ inline void complex_vjp_pieces_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
+    const long position = ((piece * B + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
+    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
+    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
+    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2689,8 +2701,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2708,12 +2720,12 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
@@ -2729,11 +2741,12 @@ inline void complex_vjp_join_2(
   const long n = index_remainder(row, N);
   const long grad_b_row_3 = strided_offset(n, n_axes, grad_b_n_strides);
   const long grad_b_offset = (grad_b_row + grad_b_row_2 + grad_b_row_3) * 2;
-  if (row_inside && team.lane == 0) grad_b_ptr[grad_b_offset] = T(grad_b_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_b_ptr[grad_b_offset] = T(grad_b_real);
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
-  if (row_inside && team.lane == 0) grad_b_ptr[grad_b_offset + 1] = T(grad_b_imag);
+  if (mask) grad_b_ptr[grad_b_offset + 1] = T(grad_b_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -2754,8 +2767,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints b_axes = ints + ints[6];
   const Ints m_axes = ints + ints[7];
   const Ints k_axes = ints + ints[8];
@@ -2783,6 +2796,22 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_4[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, b_axes, a_b_strides) : 0;
   const long a_row_2 = has_tangent_b ? strided_offset(row, m_axes, a_m_strides) : 0;
   const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
@@ -2791,20 +2820,12 @@ inline void complex_jvp(
       0;
   const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, b_axes, b_b_strides) : 0;
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2815,7 +2836,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
@@ -2830,7 +2851,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2841,7 +2862,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
@@ -2858,7 +2879,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2869,7 +2890,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -2884,7 +2905,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2895,7 +2916,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -2912,7 +2933,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2923,7 +2944,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
@@ -2938,7 +2959,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2949,7 +2970,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_row_2 = strided_offset(depth_t, k_axes, tangent_b_k_strides);
@@ -2966,7 +2987,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -2977,7 +2998,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -2992,7 +3013,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = strided_offset(depth, k_axes, tangent_a_k_strides);
         const long tangent_a_offset = (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -3003,7 +3024,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -3017,23 +3038,15 @@ inline void complex_jvp(
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   const long tangent_y_row = strided_offset(matrix, b_axes, tangent_y_b_strides);
   const long tangent_y_row_2 = strided_offset(row, m_axes, tangent_y_m_strides);
   #pragma unroll
@@ -3083,14 +3096,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long B = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_y_imag_product_pieces = ints[12];
   const bool has_tangent_y_real_product_pieces_4 = ints[13];
   const bool has_tangent_y_real_product_pieces_3 = ints[14];
@@ -3122,6 +3135,24 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, b_axes, a_b_strides);
   const long a_row_2 = strided_offset(row, m_axes, a_m_strides);
   const long tangent_b_row = has_tangent_b ? strided_offset(matrix, b_axes, tangent_b_b_strides) :
@@ -3130,21 +3161,12 @@ inline void complex_jvp_pieces(
       0;
   const long tangent_a_row_2 = has_tangent_a ? strided_offset(row, m_axes, tangent_a_m_strides) : 0;
   const long b_row = strided_offset(matrix, b_axes, b_b_strides);
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -3155,16 +3177,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_row_2 = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -3177,7 +3199,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -3188,16 +3210,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_row_2 = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -3211,12 +3233,12 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
@@ -3226,7 +3248,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -3243,12 +3265,12 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
@@ -3258,7 +3280,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -3275,7 +3297,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -3286,16 +3308,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_row_2 = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -3309,7 +3331,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_row_3 = strided_offset(depth, k_axes, a_k_strides);
         const long a_offset = (a_row + a_row_2 + a_row_3) * 2;
         const bool depth_inside = depth < K;
@@ -3320,16 +3342,16 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_row_2 = has_tangent_b ?
             strided_offset(depth_t, k_axes, tangent_b_k_strides) : 0;
         const long tangent_b_offset = has_tangent_b ?
             strided_offset(col, n_axes, tangent_b_n_strides) : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_row + tangent_b_row_2 + tangent_b_offset) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -3342,12 +3364,12 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset + 1]) : 0.0f) : 0.0f;
@@ -3357,7 +3379,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -3374,12 +3396,12 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_row_3 = has_tangent_a ?
             strided_offset(depth, k_axes, tangent_a_k_strides) : 0;
         const long tangent_a_offset = has_tangent_a ?
             (tangent_a_row + tangent_a_row_2 + tangent_a_row_3) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
@@ -3389,7 +3411,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_row_2 = strided_offset(depth_t, k_axes, b_k_strides);
@@ -3403,56 +3425,44 @@ inline void complex_jvp_pieces(
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * B + matrix) * rows + row) * N + col;
+    const long position = ((piece * B + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position_2] = tangent_y_real_product_items_4[i];
+      if (mask_3) tangent_y_real_product_pieces_ptr[position] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position_2] =
-          tangent_y_real_product_items_3[i];
+      if (mask_3) tangent_y_real_product_pieces_2_ptr[position] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position_2] =
-          tangent_y_real_product_items_2[i];
+      if (mask_3) tangent_y_real_product_pieces_3_ptr[position] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position_2] = tangent_y_real_product_items[i];
+      if (mask_3) tangent_y_real_product_pieces_4_ptr[position] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position_2] = tangent_y_imag_product_items_4[i];
+      if (mask_3) tangent_y_imag_product_pieces_ptr[position] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position_2] =
-          tangent_y_imag_product_items_3[i];
+      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position_2] =
-          tangent_y_imag_product_items_2[i];
+      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position_2] = tangent_y_imag_product_items[i];
+      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3483,8 +3493,8 @@ inline void complex_jvp_join(
   const long cols = ints[2];
   const long N = ints[3];
   const long M = ints[4];
-  const bool has_tangent_a = ints[5];
-  const bool has_tangent_b = ints[6];
+  const bool has_tangent_b = ints[5];
+  const bool has_tangent_a = ints[6];
   const Ints b_axes = ints + ints[7];
   const Ints m_axes = ints + ints[8];
   const Ints n_axes = ints + ints[9];
@@ -3504,8 +3514,8 @@ inline void complex_jvp_join(
   float lane_tangent_y_real_product_2 = 0.0f;
   float lane_tangent_y_real_product_3 = 0.0f;
   float lane_tangent_y_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
@@ -3550,28 +3560,36 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
+          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
+          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
+          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces = has_tangent_a ?
+          tangent_y_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
+          tangent_y_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
+          tangent_y_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
+          tangent_y_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces = has_tangent_a ?
+          tangent_y_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_y_imag_product_pieces_4 = tangent_y_imag_product_pieces_4_items[i];
         lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        const float tangent_y_imag_product_pieces_3 = tangent_y_imag_product_pieces_3_items[i];
         lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_imag_product_pieces_2 = tangent_y_imag_product_pieces_2_items[i];
         lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        const float tangent_y_imag_product_pieces = tangent_y_imag_product_pieces_items[i];
         lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_y_real_product_pieces_4 = tangent_y_real_product_pieces_4_items[i];
         lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        const float tangent_y_real_product_pieces_3 = tangent_y_real_product_pieces_3_items[i];
         lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_real_product_pieces_2 = tangent_y_real_product_pieces_2_items[i];
         lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        const float tangent_y_real_product_pieces = tangent_y_real_product_pieces_items[i];
         lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
       }
     }
@@ -3581,11 +3599,11 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
   const float tangent_y_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float tangent_y_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
+  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
   const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
   const long t3 = index_quotient(row, N);
@@ -3596,19 +3614,20 @@ inline void complex_jvp_join(
   const long n = index_remainder(row, N);
   const long tangent_y_row_3 = strided_offset(n, n_axes, tangent_y_n_strides);
   const long tangent_y_offset = (tangent_y_row + tangent_y_row_2 + tangent_y_row_3) * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float t4 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float tangent_y_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
+  const float t4 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float t5 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
   const float tangent_y_imag = (has_tangent_a ? t4 : 0.0f) + (has_tangent_b ? t5 : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (mask) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -438,6 +438,7 @@ inline void int_int_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long m = index_remainder(t1, M);
   const long t2 = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
@@ -458,33 +459,56 @@ inline void int_int_forward_vectors(
   const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t5 < Nb : false;
   const bool in_range_2 = b_format_is_e2m1 && !b_k_pack ? holds_5 && holds_6 : false;
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  float lane_y_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long t6 = col & 1;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t6 : t2) : 0;
-      const long t7 = shift_right(col, long(1));
-      const bool holds_7 = t7 >= 0;
-      const bool holds_8 = a_format_is_e2m1 && a_k_pack ? t7 < Ka : false;
       const long a_offset = a_row + m * a_ma_stride;
+      const long t6 = shift_right(col, long(1));
+      const bool holds_7 = t6 >= 0;
+      const bool holds_8 = a_format_is_e2m1 && a_k_pack ? t6 < Ka : false;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_7 && holds_8 && holds && row_inside &&
           col_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t7 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_7 && holds_8 ? a_taken : A(0)) : A(0);
-      const bool holds_9 = col < Ka;
+          (mask ? A(a_ptr[a_offset + t6 * a_ka_stride]) : A(0)) : A(0);
       const long a_offset_2 = col * a_ka_stride;
+      const bool holds_9 = col < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_9 && holds_2 && holds_3 &&
           row_inside && col_inside : false;
-      const long a_offset_3 = a_format_is_e2m1 && !a_k_pack ? a_row + t3 * a_ma_stride +
-          a_offset_2 : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ? (mask_2 ? A(a_ptr[a_offset_3]) : A(0)) :
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (mask_2 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_9 && holds && row_inside && col_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
           A(0);
+      const long block_2 = shift_right(col, long(5));
+      const bool in_range_3 = block_2 >= 0 && block_2 < G;
+      const bool mask_4 = in_range_3 && row_inside && col_inside;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long b_offset = b_row + n * b_nb_stride;
+      const bool holds_10 = b_format_is_e2m1 && b_k_pack ? t6 < Kb : false;
+      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_10 && holds_4 &&
+          row_inside && col_inside : false;
+      const B b_taken = b_format_is_e2m1 && b_k_pack ?
+          (mask_5 ? B(b_ptr[b_offset + t6 * b_kb_stride]) : B(0)) : B(0);
+      const long b_offset_2 = col * b_kb_stride;
+      const bool holds_11 = col < Kb;
+      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_11 && holds_5 && holds_6 &&
+          row_inside && col_inside : false;
+      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+          (mask_6 ? B(b_ptr[b_row + t5 * b_nb_stride + b_offset_2]) : B(0)) : B(0);
+      const bool mask_7 = !b_format_is_e2m1 ? holds_11 && holds_4 && row_inside && col_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
+          B(0);
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long t7 = col & 1;
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t7 : t2) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_7 && holds_8 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_9 ? a_taken_2 : A(0)) :
           A(0);
       const A t8 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -492,13 +516,10 @@ inline void int_int_forward_vectors(
           ushort(0);
       const ushort t9 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t10 = a_format_is_e2m1 ?
-          ushort(t9 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t10)) * 16384.0f :
-          0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_9 && holds && row_inside && col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t10 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t9 | t10))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_9 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -508,33 +529,14 @@ inline void int_int_forward_vectors(
       const float t11 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t11;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range_3 = block_2 >= 0 && block_2 < G;
-      const bool mask_4 = in_range_3 && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t12 = has_sa ? (in_range_3 ? sa_taken : uchar(127)) : uchar(0);
       const uint t13 = has_sa ? max(shift_left(uint(t12), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t13)) : 0.0f;
       const float a_scale = has_sa ? (fast_math ? power : (t12 == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? t6 : t4) : 0;
-      const bool holds_10 = b_format_is_e2m1 && b_k_pack ? t7 < Kb : false;
-      const long b_offset = b_row + n * b_nb_stride;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_10 && holds_4 &&
-          row_inside && col_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_5 ? B(b_ptr[b_offset + t7 * b_kb_stride]) : B(0)) : B(0);
+      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? t7 : t4) : 0;
       const B along_2 = b_format_is_e2m1 && b_k_pack ?
           (holds_4 && holds_7 && holds_10 ? b_taken : B(0)) : B(0);
-      const bool holds_11 = col < Kb;
-      const long b_offset_2 = col * b_kb_stride;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_11 && holds_5 && holds_6 &&
-          row_inside && col_inside : false;
-      const long b_offset_3 = b_format_is_e2m1 && !b_k_pack ? b_row + t5 * b_nb_stride +
-          b_offset_2 : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ? (mask_6 ? B(b_ptr[b_offset_3]) : B(0)) :
-          B(0);
       const B across_3 = b_format_is_e2m1 && !b_k_pack ?
           (in_range_2 && holds_11 ? b_taken_2 : B(0)) : B(0);
       const B t14 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
@@ -546,10 +548,6 @@ inline void int_int_forward_vectors(
           ushort(0);
       const float decode_e2m1_out_2 = b_format_is_e2m1 ?
           float(same_bits<half>(ushort(t15 | t16))) * 16384.0f : 0.0f;
-      const bool mask_7 = !b_format_is_e2m1 ? holds_11 && holds_4 && row_inside && col_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
-          B(0);
       const B whole_2 = !b_format_is_e2m1 ? (holds_4 && holds_11 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
       const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -559,8 +557,6 @@ inline void int_int_forward_vectors(
       const float t17 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t17;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t18 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
       const uint t19 = has_sb ? max(shift_left(uint(t18), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t19)) : 0.0f;
@@ -636,6 +632,8 @@ inline void int_int_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
   const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -646,30 +644,38 @@ inline void int_int_forward(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
-    const long a_offset = a_row + row * a_ma_stride;
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + row * a_ma_stride;
       const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
       const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+      const bool depth_inside = depth < K;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
           (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const bool holds_6 = depth < Ka;
       const long a_offset_2 = depth * a_ka_stride;
+      const bool holds_6 = depth < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
           (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
           A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -677,13 +683,10 @@ inline void int_int_forward(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -693,11 +696,6 @@ inline void int_int_forward(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -708,33 +706,42 @@ inline void int_int_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_7 = col < Nb;
       const long t10 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
-      const bool holds_9 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_8 && holds_9 && holds_7 &&
+      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
+      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
+      const bool holds_9 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_8 && holds_9 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_5 ? B(b_ptr[b_row + t10 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const B along_2 = b_format_is_e2m1 && b_k_pack ?
-          (holds_7 && holds_8 && holds_9 ? b_taken : B(0)) : B(0);
-      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_10 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
-      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
-      const bool holds_12 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_12 && holds_10 && holds_11 &&
+      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_10 = depth_t < Kb;
+      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
+      const bool holds_12 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
+      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_10 && holds_11 && holds_12 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_6 ? B(b_ptr[b_offset_2 + t11 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_7 = !b_format_is_e2m1 ? holds_10 && holds_9 && col_inside && depth_t_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const B along_2 = b_format_is_e2m1 && b_k_pack ?
+          (holds_9 && holds_7 && holds_8 ? b_taken : B(0)) : B(0);
       const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_10 && holds_11 && holds_12 ? b_taken_2 : B(0)) : B(0);
+          (holds_11 && holds_12 && holds_10 ? b_taken_2 : B(0)) : B(0);
       const B t12 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
       const ushort nibble_2 = b_format_is_e2m1 ?
           ushort(half_3 == 0 ? t12 : shift_right(t12, B(4))) : ushort(0);
@@ -744,11 +751,7 @@ inline void int_int_forward(
           ushort(0);
       const float decode_e2m1_out_2 = b_format_is_e2m1 ?
           float(same_bits<half>(ushort(t13 | t14))) * 16384.0f : 0.0f;
-      const bool mask_7 = !b_format_is_e2m1 ? holds_12 && holds_7 && col_inside && depth_t_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const B whole_2 = !b_format_is_e2m1 ? (holds_7 && holds_12 ? b_taken_3 : B(0)) : B(0);
+      const B whole_2 = !b_format_is_e2m1 ? (holds_9 && holds_10 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
       const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole_2)) : 0.0f;
@@ -757,11 +760,6 @@ inline void int_int_forward(
       const float t15 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t15;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t16 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
       const uint t17 = has_sb ? max(shift_left(uint(t16), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t17)) : 0.0f;
@@ -772,9 +770,8 @@ inline void int_int_forward(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -806,13 +803,13 @@ inline void int_int_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const long width = ints[10];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ma = ints[6];
+  const long Ka = ints[7];
+  const long G = ints[8];
+  const long Nb = ints[9];
+  const long Kb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool a_format_is_e2m1 = ints[13];
@@ -846,6 +843,10 @@ inline void int_int_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -856,31 +857,38 @@ inline void int_int_forward_pieces(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
-    const long a_offset = a_row + row * a_ma_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + row * a_ma_stride;
       const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
       const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+      const bool depth_inside = depth < K;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
           (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const bool holds_6 = depth < Ka;
       const long a_offset_2 = depth * a_ka_stride;
+      const bool holds_6 = depth < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
           (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
           A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -888,13 +896,10 @@ inline void int_int_forward_pieces(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -904,11 +909,6 @@ inline void int_int_forward_pieces(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -919,33 +919,42 @@ inline void int_int_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_7 = col < Nb;
       const long t10 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
-      const bool holds_9 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_8 && holds_9 && holds_7 &&
+      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t10 >= 0 : false;
+      const bool holds_8 = b_format_is_e2m1 && b_k_pack ? t10 < Kb : false;
+      const bool holds_9 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_5 = b_format_is_e2m1 && b_k_pack ? holds_7 && holds_8 && holds_9 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_5 ? B(b_ptr[b_row + t10 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const B along_2 = b_format_is_e2m1 && b_k_pack ?
-          (holds_7 && holds_8 && holds_9 ? b_taken : B(0)) : B(0);
-      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_10 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
-      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
-      const bool holds_12 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_12 && holds_10 && holds_11 &&
+      const long t11 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_10 = depth_t < Kb;
+      const bool holds_11 = b_format_is_e2m1 && !b_k_pack ? t11 >= 0 : false;
+      const bool holds_12 = b_format_is_e2m1 && !b_k_pack ? t11 < Nb : false;
+      const bool mask_6 = b_format_is_e2m1 && !b_k_pack ? holds_10 && holds_11 && holds_12 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_6 ? B(b_ptr[b_offset_2 + t11 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_7 = !b_format_is_e2m1 ? holds_10 && holds_9 && col_inside && depth_t_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_3 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const B along_2 = b_format_is_e2m1 && b_k_pack ?
+          (holds_9 && holds_7 && holds_8 ? b_taken : B(0)) : B(0);
       const B across_3 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_10 && holds_11 && holds_12 ? b_taken_2 : B(0)) : B(0);
+          (holds_11 && holds_12 && holds_10 ? b_taken_2 : B(0)) : B(0);
       const B t12 = b_format_is_e2m1 ? (b_k_pack ? along_2 : across_3) : B(0);
       const ushort nibble_2 = b_format_is_e2m1 ?
           ushort(half_3 == 0 ? t12 : shift_right(t12, B(4))) : ushort(0);
@@ -955,11 +964,7 @@ inline void int_int_forward_pieces(
           ushort(0);
       const float decode_e2m1_out_2 = b_format_is_e2m1 ?
           float(same_bits<half>(ushort(t13 | t14))) * 16384.0f : 0.0f;
-      const bool mask_7 = !b_format_is_e2m1 ? holds_12 && holds_7 && col_inside && depth_t_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_7 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const B whole_2 = !b_format_is_e2m1 ? (holds_7 && holds_12 ? b_taken_3 : B(0)) : B(0);
+      const B whole_2 = !b_format_is_e2m1 ? (holds_9 && holds_10 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole_2 = !b_format_is_e2m1 ? uchar(whole_2) : uchar(0);
       const float bitcast_convert_whole_2_2 = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole_2)) : 0.0f;
@@ -968,11 +973,6 @@ inline void int_int_forward_pieces(
       const float t15 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole_2_2 : bitcast_convert_whole_2_3) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out_2 : t15;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_8 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_8 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t16 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
       const uint t17 = has_sb ? max(shift_left(uint(t16), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t17)) : 0.0f;
@@ -983,9 +983,8 @@ inline void int_int_forward_pieces(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1022,8 +1021,8 @@ inline void int_int_forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_product_pieces_items[ITEMS];
     load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1073,13 +1072,13 @@ inline void int_int_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -1118,13 +1117,14 @@ inline void int_int_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long tangent_acc_row = strided_offset(batch, batch_axes, tangent_acc_batch_strides);
   const long m = index_remainder(row, M);
+  const long tangent_acc_offset = tangent_acc_row + m * tangent_acc_m_stride;
   float tangent_acc_items[ITEMS];
-  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_row + m * tangent_acc_m_stride,
-      tangent_acc_n_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
+  load_items(tangent_acc_items, tangent_acc_ptr, tangent_acc_offset, tangent_acc_n_stride, span,
+      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_acc_items[i];
@@ -1185,6 +1185,7 @@ inline void int_float_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long m = index_remainder(t1, M);
   const long t2 = a_format_is_e2m1 && !a_k_pack ? m & 1 : 0;
@@ -1200,46 +1201,55 @@ inline void int_float_forward_vectors(
   const bool holds_4 = n < Nb;
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  float lane_y_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? col & 1 : t2) : 0;
-      const long t4 = a_format_is_e2m1 && a_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t4 >= 0 : false;
-      const bool holds_6 = a_format_is_e2m1 && a_k_pack ? t4 < Ka : false;
+      const bool holds_5 = col < Kb;
+      const bool mask = holds_5 && holds_4 && row_inside && col_inside;
+      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
+      const float b_taken = mask ? float(b_ptr[b_offset]) : 0.0f;
       const long a_offset = a_row + m * a_ma_stride;
-      const bool mask = a_format_is_e2m1 && a_k_pack ? holds_5 && holds_6 && holds && row_inside &&
-          col_inside : false;
-      const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask ? A(a_ptr[a_offset + t4 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_5 && holds_6 ? a_taken : A(0)) : A(0);
-      const bool holds_7 = col < Ka;
-      const long a_offset_2 = col * a_ka_stride;
-      const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_7 && holds_2 && holds_3 &&
+      const long t4 = a_format_is_e2m1 && a_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_6 = a_format_is_e2m1 && a_k_pack ? t4 >= 0 : false;
+      const bool holds_7 = a_format_is_e2m1 && a_k_pack ? t4 < Ka : false;
+      const bool mask_2 = a_format_is_e2m1 && a_k_pack ? holds_6 && holds_7 && holds &&
           row_inside && col_inside : false;
-      const long a_offset_3 = a_format_is_e2m1 && !a_k_pack ? a_row + t3 * a_ma_stride +
-          a_offset_2 : 0;
-      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ? (mask_2 ? A(a_ptr[a_offset_3]) : A(0)) :
+      const A a_taken = a_format_is_e2m1 && a_k_pack ?
+          (mask_2 ? A(a_ptr[a_offset + t4 * a_ka_stride]) : A(0)) : A(0);
+      const long a_offset_2 = col * a_ka_stride;
+      const bool holds_8 = col < Ka;
+      const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_8 && holds_2 && holds_3 &&
+          row_inside && col_inside : false;
+      const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
+          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_4 = !a_format_is_e2m1 ? holds_8 && holds && row_inside && col_inside : false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
           A(0);
-      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_7 ? a_taken_2 : A(0)) :
+      const long block_2 = shift_right(col, long(5));
+      const bool in_range_2 = block_2 >= 0 && block_2 < G;
+      const bool mask_5 = in_range_2 && row_inside && col_inside;
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa_taken = has_sa ? (mask_5 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ? (mask_5 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? col & 1 : t2) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_6 && holds_7 ? a_taken : A(0)) : A(0);
+      const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_8 ? a_taken_2 : A(0)) :
           A(0);
       const A t5 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
       const ushort nibble = a_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, A(4))) :
           ushort(0);
       const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t7 = a_format_is_e2m1 ?
-          ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_7 && holds && row_inside && col_inside : false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
-      const A whole = !a_format_is_e2m1 ? (holds && holds_7 ? a_taken_3 : A(0)) : A(0);
+      const ushort t7 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+          16384.0f : 0.0f;
+      const A whole = !a_format_is_e2m1 ? (holds && holds_8 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -1248,23 +1258,12 @@ inline void int_float_forward_vectors(
       const float t8 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t8;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range_2 = block_2 >= 0 && block_2 < G;
-      const bool mask_4 = in_range_2 && row_inside && col_inside;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t9 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t10 = has_sa ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t10)) : 0.0f;
       const float a_scale = has_sa ? (fast_math ? power : (t9 == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const bool holds_8 = col < Kb;
-      const bool mask_5 = holds_8 && holds_4 && row_inside && col_inside;
-      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = mask_5 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_4 && holds_8 ? b_taken : 0.0f;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_4 && holds_5 ? b_taken : 0.0f;
       const uchar t11 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t12 = has_sb ? max(shift_left(uint(t11), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t12)) : 0.0f;
@@ -1302,11 +1301,11 @@ inline void int_float_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
+  const long Kb = ints[4];
+  const long Ma = ints[5];
+  const long Ka = ints[6];
+  const long G = ints[7];
+  const long Nb = ints[8];
   const bool has_sa = ints[9];
   const bool a_format_is_e2m1 = ints[10];
   const bool a_k_pack = ints[11];
@@ -1337,6 +1336,9 @@ inline void int_float_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long depth_end = min(K, Kb);
   const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -1347,30 +1349,38 @@ inline void int_float_forward(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(K, Kb)); start += 32) {
-    const long a_offset = a_row + row * a_ma_stride;
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + row * a_ma_stride;
       const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
       const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+      const bool depth_inside = depth < K;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
           (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const bool holds_6 = depth < Ka;
       const long a_offset_2 = depth * a_ka_stride;
+      const bool holds_6 = depth < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
           (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
           A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -1378,13 +1388,10 @@ inline void int_float_forward(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1394,11 +1401,6 @@ inline void int_float_forward(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -1409,21 +1411,21 @@ inline void int_float_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
+      const bool holds_7 = depth_t < Kb;
+      const bool holds_8 = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_7 = col < Nb;
-      const bool holds_8 = depth_t < Kb;
-      const bool mask_5 = holds_8 && holds_7 && col_inside && depth_t_inside;
+      const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_5 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_7 && holds_8 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_8 && holds_7 ? b_taken : 0.0f;
       const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
       const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
@@ -1434,9 +1436,8 @@ inline void int_float_forward(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -1468,13 +1469,13 @@ inline void int_float_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const long width = ints[10];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Kb = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool a_format_is_e2m1 = ints[13];
@@ -1505,6 +1506,11 @@ inline void int_float_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(K, position + width), Kb);
   const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -1515,32 +1521,38 @@ inline void int_float_forward_pieces(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(K, position + width), Kb)); start += 32) {
-    const long a_offset = a_row + row * a_ma_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + row * a_ma_stride;
       const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
       const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+      const bool depth_inside = depth < K;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
           (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const bool holds_6 = depth < Ka;
       const long a_offset_2 = depth * a_ka_stride;
+      const bool holds_6 = depth < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
           (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
           A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -1548,13 +1560,10 @@ inline void int_float_forward_pieces(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1564,11 +1573,6 @@ inline void int_float_forward_pieces(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -1579,21 +1583,21 @@ inline void int_float_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
+      const bool holds_7 = depth_t < Kb;
+      const bool holds_8 = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_7 = col < Nb;
-      const bool holds_8 = depth_t < Kb;
-      const bool mask_5 = holds_8 && holds_7 && col_inside && depth_t_inside;
+      const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_5 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_7 && holds_8 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_3 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_6 = has_sb ? in_range_3 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_8 && holds_7 ? b_taken : 0.0f;
       const uchar t10 = has_sb ? (in_range_3 ? sb_taken : uchar(127)) : uchar(0);
       const uint t11 = has_sb ? max(shift_left(uint(t10), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t11)) : 0.0f;
@@ -1604,9 +1608,8 @@ inline void int_float_forward_pieces(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1643,8 +1646,8 @@ inline void int_float_forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_product_pieces_items[ITEMS];
     load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1712,6 +1715,8 @@ inline void int_float_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
+  float grad_right_items[ITEMS];
   const long t1 = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
   const long t2 = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
   const bool holds = a_format_is_e2m1 && a_k_pack ? t2 >= 0 : false;
@@ -1724,30 +1729,36 @@ inline void int_float_vjp_1(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const bool mask = has_sa ? in_range_2 && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
-    const long a_offset = row * a_ka_stride;
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + depth * a_ma_stride;
       const bool holds_4 = depth < Ma;
-      const long a_offset_2 = a_row + depth * a_ma_stride;
+      const bool depth_inside = depth < M;
       const bool mask_2 = a_format_is_e2m1 && a_k_pack ? in_range && holds_4 && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask_2 ? A(a_ptr[a_offset_2 + t2 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
+          (mask_2 ? A(a_ptr[a_offset + t2 * a_ka_stride]) : A(0)) : A(0);
       const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
+      const long a_offset_2 = row * a_ka_stride;
       const bool holds_5 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
       const bool holds_6 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
       const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_3 && holds_5 && holds_6 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset]) : A(0)) : A(0);
+          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa_taken = has_sa ?
+          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ?
           (holds_5 && holds_6 && holds_3 ? a_taken_2 : A(0)) : A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -1755,13 +1766,10 @@ inline void int_float_vjp_1(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset_2 + a_offset]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds_4 && holds_3 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1771,9 +1779,6 @@ inline void int_float_vjp_1(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -1784,7 +1789,7 @@ inline void int_float_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1795,9 +1800,8 @@ inline void int_float_vjp_1(
     }
     multiply_add(grad_right_so_far, team, shared);
   }
-
-  float grad_right_items[ITEMS];
   spill(grad_right_items, grad_right_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1824,11 +1828,11 @@ inline void int_float_vjp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long width = ints[8];
+  const long width = ints[4];
+  const long M = ints[5];
+  const long Ma = ints[6];
+  const long Ka = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
   const bool has_sa = ints[10];
   const bool a_format_is_e2m1 = ints[11];
@@ -1855,6 +1859,10 @@ inline void int_float_vjp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
+  float grad_right_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(M, depth_start + width);
   const long t1 = a_format_is_e2m1 && a_k_pack ? row & 1 : 0;
   const long t2 = a_format_is_e2m1 && a_k_pack ? shift_right(row, long(1)) : 0;
   const bool holds = a_format_is_e2m1 && a_k_pack ? t2 >= 0 : false;
@@ -1867,31 +1875,36 @@ inline void int_float_vjp_pieces(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const bool mask = has_sa ? in_range_2 && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(M, position + width)); start += 32) {
-    const long a_offset = row * a_ka_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + depth * a_ma_stride;
       const bool holds_4 = depth < Ma;
-      const long a_offset_2 = a_row + depth * a_ma_stride;
+      const bool depth_inside = depth < M;
       const bool mask_2 = a_format_is_e2m1 && a_k_pack ? in_range && holds_4 && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
-          (mask_2 ? A(a_ptr[a_offset_2 + t2 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
+          (mask_2 ? A(a_ptr[a_offset + t2 * a_ka_stride]) : A(0)) : A(0);
       const long t3 = a_format_is_e2m1 && !a_k_pack ? shift_right(depth, long(1)) : 0;
+      const long a_offset_2 = row * a_ka_stride;
       const bool holds_5 = a_format_is_e2m1 && !a_k_pack ? t3 >= 0 : false;
       const bool holds_6 = a_format_is_e2m1 && !a_k_pack ? t3 < Ma : false;
       const bool mask_3 = a_format_is_e2m1 && !a_k_pack ? holds_3 && holds_5 && holds_6 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
-          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset]) : A(0)) : A(0);
+          (mask_3 ? A(a_ptr[a_row + t3 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa_taken = has_sa ?
+          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? t1 : depth & 1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds_4 && holds && holds_2 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ?
           (holds_5 && holds_6 && holds_3 ? a_taken_2 : A(0)) : A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -1899,13 +1912,10 @@ inline void int_float_vjp_pieces(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_4 = !a_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_4 ? A(a_ptr[a_offset_2 + a_offset]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds_4 && holds_3 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -1915,9 +1925,6 @@ inline void int_float_vjp_pieces(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ?
-          (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -1928,7 +1935,7 @@ inline void int_float_vjp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1939,9 +1946,8 @@ inline void int_float_vjp_pieces(
     }
     multiply_add(grad_right_so_far, team, shared);
   }
-
-  float grad_right_items[ITEMS];
   spill(grad_right_items, grad_right_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1974,8 +1980,8 @@ inline void int_float_vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_right = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_right_pieces_items[ITEMS];
     load_items(grad_right_pieces_items, grad_right_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -2029,6 +2035,7 @@ inline void int_float_vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, Nb);
 
+  float grad_b_items[ITEMS];
   const long kb = index_remainder(row, Kb);
   const bool holds = kb < Kb;
   const bool holds_2 = kb < K;
@@ -2036,7 +2043,6 @@ inline void int_float_vjp_2(
   const long t1 = has_sb ? shift_right(kb, long(5)) : 0;
   const bool in_range = has_sb ? t1 >= 0 && t1 < G : false;
   const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
-  float grad_b_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2091,13 +2097,13 @@ inline void int_float_vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -2135,13 +2141,13 @@ inline void int_float_jvp(
   const long Ka = ints[6];
   const long G = ints[7];
   const long Nb = ints[8];
-  const bool has_sa = ints[9];
-  const bool a_format_is_e2m1 = ints[10];
-  const bool a_k_pack = ints[11];
-  const bool a_format_is_e4m3 = ints[12];
-  const bool fast_math = ints[13];
-  const bool has_sb = ints[14];
-  const bool has_tangent_b = ints[15];
+  const bool has_tangent_b = ints[9];
+  const bool has_sa = ints[10];
+  const bool a_format_is_e2m1 = ints[11];
+  const bool a_k_pack = ints[12];
+  const bool a_format_is_e4m3 = ints[13];
+  const bool fast_math = ints[14];
+  const bool has_sb = ints[15];
   const bool has_tangent_acc = ints[16];
   const Ints batch_axes = ints + ints[17];
   const Ints a_batch_strides = ints + ints[18];
@@ -2167,46 +2173,54 @@ inline void int_float_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
-  const bool holds = has_tangent_b ? row < Ma : false;
-  const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
-  const long t2 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
-  const bool holds_2 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
-  const bool holds_3 = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
-  const bool in_range = has_tangent_b && a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
-  const long sa_row = has_tangent_b && has_sa ?
-      strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
-  const long sb_row = has_tangent_b && has_sb ?
-      strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(K, Kb)); start += 32) {
-    if (has_tangent_b) {
-      const long a_offset = a_row + row * a_ma_stride;
+  float tangent_y_product_items[ITEMS];
+  if (has_tangent_b) {
+    const long depth_end = min(K, Kb);
+    const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
+    const bool holds = row < Ma;
+    const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
+    const long t2 = a_format_is_e2m1 && !a_k_pack ? shift_right(row, long(1)) : 0;
+    const bool holds_2 = a_format_is_e2m1 && !a_k_pack ? t2 >= 0 : false;
+    const bool holds_3 = a_format_is_e2m1 && !a_k_pack ? t2 < Ma : false;
+    const bool in_range = a_format_is_e2m1 && !a_k_pack ? holds_2 && holds_3 : false;
+    const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long tangent_b_row = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
+    const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+    for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
-        const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long a_offset = a_row + row * a_ma_stride;
         const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
         const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
         const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+        const bool depth_inside = depth < K;
         const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds &&
             row_inside && depth_inside : false;
         const A a_taken = a_format_is_e2m1 && a_k_pack ?
             (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-        const A along = a_format_is_e2m1 && a_k_pack ?
-            (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-        const bool holds_6 = depth < Ka;
         const long a_offset_2 = depth * a_ka_stride;
+        const bool holds_6 = depth < Ka;
         const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
             row_inside && depth_inside : false;
         const long a_offset_3 = a_format_is_e2m1 && !a_k_pack ? a_row + t2 * a_ma_stride +
             a_offset_2 : 0;
         const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
             (mask_2 ? A(a_ptr[a_offset_3]) : A(0)) : A(0);
+        const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+            false;
+        const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+            A(0);
+        const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+        const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+        const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+        const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+        const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+        const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+        const A along = a_format_is_e2m1 && a_k_pack ?
+            (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
         const A across_2 = a_format_is_e2m1 && !a_k_pack ?
             (in_range && holds_6 ? a_taken_2 : A(0)) : A(0);
         const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -2214,14 +2228,10 @@ inline void int_float_jvp(
             ushort(0);
         const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
             ushort(0);
-        const ushort t6 = a_format_is_e2m1 ?
-            ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-        const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f :
-            0.0f;
-        const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-            false;
-        const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-            A(0);
+        const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+            ushort(0);
+        const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+            16384.0f : 0.0f;
         const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
         const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
         const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -2231,11 +2241,6 @@ inline void int_float_jvp(
         const float t7 = !a_format_is_e2m1 ?
             (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
         const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-        const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-        const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-        const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-        const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-        const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
         const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
         const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
         const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -2247,13 +2252,13 @@ inline void int_float_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const bool holds_7 = depth_t < Kb;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
         const bool holds_8 = col < Nb;
+        const bool depth_t_inside = depth_t < K;
+        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
         const bool mask_5 = holds_7 && holds_8 && col_inside && depth_t_inside;
         const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
         const float tangent_b_value = mask_5 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
@@ -2273,23 +2278,22 @@ inline void int_float_jvp(
       multiply_add(tangent_y_product_so_far, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool holds_8 = has_tangent_b ? col < Nb : false;
+    const bool mask_7 = row_inside && col_inside;
     const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
         tangent_acc_m_stride : 0;
-    const bool mask_7 = row_inside && col_inside;
     const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
         (mask_7 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+    const bool holds_8 = has_tangent_b ? col < Nb : false;
     const float t12 = has_tangent_b ? (holds_8 ? tangent_y_product_items[i] : 0.0f) : 0.0f;
     const float tangent_y = t12 + tangent_acc;
     if (mask_7) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
@@ -2314,13 +2318,13 @@ inline void int_float_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Kb = ints[5];
-  const long Ma = ints[6];
-  const long Ka = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long width = ints[10];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Kb = ints[6];
+  const long Ma = ints[7];
+  const long Ka = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool a_format_is_e2m1 = ints[13];
@@ -2352,6 +2356,11 @@ inline void int_float_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(K, position + width), Kb);
   const long t1 = a_format_is_e2m1 && !a_k_pack ? row & 1 : 0;
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
@@ -2362,32 +2371,38 @@ inline void int_float_jvp_pieces(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long tangent_b_row = strided_offset(matrix, batch_axes, tangent_b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(K, position + width), Kb)); start += 32) {
-    const long a_offset = a_row + row * a_ma_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
-      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long a_offset = a_row + row * a_ma_stride;
       const long t3 = a_format_is_e2m1 && a_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_4 = a_format_is_e2m1 && a_k_pack ? t3 >= 0 : false;
       const bool holds_5 = a_format_is_e2m1 && a_k_pack ? t3 < Ka : false;
+      const bool depth_inside = depth < K;
       const bool mask = a_format_is_e2m1 && a_k_pack ? holds_4 && holds_5 && holds && row_inside &&
           depth_inside : false;
       const A a_taken = a_format_is_e2m1 && a_k_pack ?
           (mask ? A(a_ptr[a_offset + t3 * a_ka_stride]) : A(0)) : A(0);
-      const A along = a_format_is_e2m1 && a_k_pack ?
-          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
-      const bool holds_6 = depth < Ka;
       const long a_offset_2 = depth * a_ka_stride;
+      const bool holds_6 = depth < Ka;
       const bool mask_2 = a_format_is_e2m1 && !a_k_pack ? holds_6 && holds_2 && holds_3 &&
           row_inside && depth_inside : false;
       const A a_taken_2 = a_format_is_e2m1 && !a_k_pack ?
           (mask_2 ? A(a_ptr[a_row + t2 * a_ma_stride + a_offset_2]) : A(0)) : A(0);
+      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
+          false;
+      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
+          A(0);
+      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
+      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
+      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
+      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
+      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = a_format_is_e2m1 ? (a_k_pack ? depth & 1 : t1) : 0;
+      const A along = a_format_is_e2m1 && a_k_pack ?
+          (holds && holds_4 && holds_5 ? a_taken : A(0)) : A(0);
       const A across_2 = a_format_is_e2m1 && !a_k_pack ? (in_range && holds_6 ? a_taken_2 : A(0)) :
           A(0);
       const A t4 = a_format_is_e2m1 ? (a_k_pack ? along : across_2) : A(0);
@@ -2395,13 +2410,10 @@ inline void int_float_jvp_pieces(
           ushort(0);
       const ushort t5 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = a_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_3 = !a_format_is_e2m1 ? holds_6 && holds && row_inside && depth_inside :
-          false;
-      const A a_taken_3 = !a_format_is_e2m1 ? (mask_3 ? A(a_ptr[a_offset + a_offset_2]) : A(0)) :
-          A(0);
+      const ushort t6 = a_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = a_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const A whole = !a_format_is_e2m1 ? (holds && holds_6 ? a_taken_3 : A(0)) : A(0);
       const uchar convert_whole = !a_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !a_format_is_e2m1 && a_format_is_e4m3 ?
@@ -2411,11 +2423,6 @@ inline void int_float_jvp_pieces(
       const float t7 = !a_format_is_e2m1 ?
           (a_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float a_value = a_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
-      const bool in_range_2 = has_sa ? block_2 >= 0 && block_2 < G : false;
-      const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
-      const bool mask_4 = has_sa ? in_range_2 && row_inside && depth_inside : false;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sa ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t9)) : 0.0f;
@@ -2426,11 +2433,11 @@ inline void int_float_jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
       const bool holds_7 = depth_t < Kb;
+      const bool depth_t_inside = depth_t < K;
       const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_kb_stride;
       const bool mask_5 = holds_7 && col < Nb && col_inside && depth_t_inside;
       const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_nb_stride;
@@ -2451,9 +2458,8 @@ inline void int_float_jvp_pieces(
     }
     multiply_add(tangent_y_product_so_far, team, shared);
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -2493,17 +2499,19 @@ inline void int_float_jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_product = 0.0f;
-  for (long start = 0; has_tangent_b && start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    float tangent_y_product_pieces_items[ITEMS];
-    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
-      lane_tangent_y_product += col_inside ? tangent_y_product_pieces : 0.0f;
+  if (has_tangent_b) {
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      float tangent_y_product_pieces_items[ITEMS];
+      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+        lane_tangent_y_product += col_inside ? tangent_y_product_pieces : 0.0f;
+      }
     }
   }
 
@@ -2577,6 +2585,7 @@ inline void float_int_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_product = 0.0f;
   const long n = index_remainder(row, N);
   const long t1 = b_format_is_e2m1 && !b_k_pack ? n & 1 : 0;
   const bool holds = n < Nb;
@@ -2592,46 +2601,55 @@ inline void float_int_forward_vectors(
   const bool holds_4 = m < Ma;
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(batch, batch_axes, sa_batch_strides) : 0;
-  float lane_y_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? col & 1 : t1) : 0;
-      const long t4 = b_format_is_e2m1 && b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t4 >= 0 : false;
-      const bool holds_6 = b_format_is_e2m1 && b_k_pack ? t4 < Kb : false;
+      const bool holds_5 = col < Ka;
+      const bool mask = holds_5 && holds_4 && row_inside && col_inside;
+      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
+      const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
       const long b_offset = b_row + n * b_nb_stride;
-      const bool mask = b_format_is_e2m1 && b_k_pack ? holds_5 && holds_6 && holds && row_inside &&
-          col_inside : false;
-      const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask ? B(b_ptr[b_offset + t4 * b_kb_stride]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds && holds_5 && holds_6 ? b_taken : B(0)) : B(0);
-      const bool holds_7 = col < Kb;
-      const long b_offset_2 = col * b_kb_stride;
-      const bool mask_2 = b_format_is_e2m1 && !b_k_pack ? holds_7 && holds_2 && holds_3 &&
+      const long t4 = b_format_is_e2m1 && b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_6 = b_format_is_e2m1 && b_k_pack ? t4 >= 0 : false;
+      const bool holds_7 = b_format_is_e2m1 && b_k_pack ? t4 < Kb : false;
+      const bool mask_2 = b_format_is_e2m1 && b_k_pack ? holds_6 && holds_7 && holds &&
           row_inside && col_inside : false;
-      const long b_offset_3 = b_format_is_e2m1 && !b_k_pack ? b_row + t3 * b_nb_stride +
-          b_offset_2 : 0;
-      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ? (mask_2 ? B(b_ptr[b_offset_3]) : B(0)) :
+      const B b_taken = b_format_is_e2m1 && b_k_pack ?
+          (mask_2 ? B(b_ptr[b_offset + t4 * b_kb_stride]) : B(0)) : B(0);
+      const long b_offset_2 = col * b_kb_stride;
+      const bool holds_8 = col < Kb;
+      const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_2 && holds_3 &&
+          row_inside && col_inside : false;
+      const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
+          (mask_3 ? B(b_ptr[b_row + t3 * b_nb_stride + b_offset_2]) : B(0)) : B(0);
+      const bool mask_4 = !b_format_is_e2m1 ? holds_8 && holds && row_inside && col_inside : false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
           B(0);
-      const B across_2 = b_format_is_e2m1 && !b_k_pack ? (in_range && holds_7 ? b_taken_2 : B(0)) :
+      const long block_2 = shift_right(col, long(5));
+      const bool in_range_2 = block_2 >= 0 && block_2 < G;
+      const bool mask_5 = in_range_2 && row_inside && col_inside;
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ? (mask_5 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
+      const uchar sa_taken = has_sa ? (mask_5 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? col & 1 : t1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds && holds_6 && holds_7 ? b_taken : B(0)) : B(0);
+      const B across_2 = b_format_is_e2m1 && !b_k_pack ? (in_range && holds_8 ? b_taken_2 : B(0)) :
           B(0);
       const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
       const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
           ushort(0);
       const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t7 = b_format_is_e2m1 ?
-          ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_3 = !b_format_is_e2m1 ? holds_7 && holds && row_inside && col_inside : false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_3 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
-          B(0);
-      const B whole = !b_format_is_e2m1 ? (holds && holds_7 ? b_taken_3 : B(0)) : B(0);
+      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+          16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (holds && holds_8 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -2640,23 +2658,12 @@ inline void float_int_forward_vectors(
       const float t8 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const long block_2 = shift_right(col, long(5));
-      const bool in_range_2 = block_2 >= 0 && block_2 < G;
-      const bool mask_4 = in_range_2 && row_inside && col_inside;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sb ? float(same_bits<float>(t10)) : 0.0f;
       const float b_scale = has_sb ? (fast_math ? power : (t9 == uchar(255) ? NAN : power)) : 0.0f;
       const float right = has_sb ? b_value * b_scale : b_value;
-      const bool holds_8 = col < Ka;
-      const bool mask_5 = holds_8 && holds_4 && row_inside && col_inside;
-      const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
-      const float a_taken = mask_5 ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds_4 && holds_8 ? a_taken : 0.0f;
-      const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_4 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds_4 && holds_5 ? a_taken : 0.0f;
       const uchar t11 = has_sa ? (in_range_2 ? sa_taken : uchar(127)) : uchar(0);
       const uint t12 = has_sa ? max(shift_left(uint(t11), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sa ? float(same_bits<float>(t12)) : 0.0f;
@@ -2694,8 +2701,8 @@ inline void float_int_forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
+  const long Ka = ints[4];
+  const long Ma = ints[5];
   const long G = ints[6];
   const long Nb = ints[7];
   const long Kb = ints[8];
@@ -2729,28 +2736,30 @@ inline void float_int_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long depth_end = min(K, Ka);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(K, Ka)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -2761,46 +2770,52 @@ inline void float_int_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_3 = col < Nb;
       const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
+      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+      const bool holds_5 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool holds_8 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
+      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_6 = depth_t < Kb;
+      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
+          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
       const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
       const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
           ushort(0);
       const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t7 = b_format_is_e2m1 ?
-          ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside && depth_t_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
+      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+          16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -2809,11 +2824,6 @@ inline void float_int_forward(
       const float t8 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
@@ -2824,9 +2834,8 @@ inline void float_int_forward(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -2858,13 +2867,13 @@ inline void float_int_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Ma = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const long width = ints[10];
+  const long Ma = ints[7];
+  const long G = ints[8];
+  const long Nb = ints[9];
+  const long Kb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool fast_math = ints[13];
@@ -2895,30 +2904,32 @@ inline void float_int_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(K, position + width), Ka);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(K, position + width), Ka)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -2929,46 +2940,52 @@ inline void float_int_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_3 = col < Nb;
       const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
+      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+      const bool holds_5 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool holds_8 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
+      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_6 = depth_t < Kb;
+      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
+          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
       const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
       const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
           ushort(0);
       const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t7 = b_format_is_e2m1 ?
-          ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside && depth_t_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
+      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+          16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -2977,11 +2994,6 @@ inline void float_int_forward_pieces(
       const float t8 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
@@ -2992,9 +3004,8 @@ inline void float_int_forward_pieces(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3031,8 +3042,8 @@ inline void float_int_forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_product_pieces_items[ITEMS];
     load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -3100,6 +3111,8 @@ inline void float_int_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
+  float grad_left_items[ITEMS];
   const long t1 = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
   const long t2 = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
   const bool holds = b_format_is_e2m1 && b_k_pack ? t2 >= 0 : false;
@@ -3112,30 +3125,36 @@ inline void float_int_vjp_1(
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const bool mask = has_sb ? in_range_2 && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
-    const long b_offset = b_row + row * b_kb_stride;
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long b_offset = depth * b_nb_stride;
       const bool holds_4 = depth < Nb;
-      const long b_offset_2 = depth * b_nb_stride;
+      const bool depth_inside = depth < N;
       const bool mask_2 = b_format_is_e2m1 && b_k_pack ? in_range && holds_4 && row_inside &&
           depth_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset_2]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
+          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset]) : B(0)) : B(0);
+      const long b_offset_2 = b_row + row * b_kb_stride;
       const long t3 = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t3 >= 0 : false;
       const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t3 < Nb : false;
       const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_3 && holds_5 && holds_6 &&
           row_inside && depth_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_3 ? B(b_ptr[b_offset + t3 * b_nb_stride]) : B(0)) : B(0);
+          (mask_3 ? B(b_ptr[b_offset_2 + t3 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ?
+          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
           (holds_5 && holds_6 && holds_3 ? b_taken_2 : B(0)) : B(0);
       const B t4 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
@@ -3143,13 +3162,10 @@ inline void float_int_vjp_1(
           ushort(0);
       const ushort t5 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = b_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
-          B(0);
+      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const B whole = !b_format_is_e2m1 ? (holds_4 && holds_3 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -3159,9 +3175,6 @@ inline void float_int_vjp_1(
       const float t7 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sb ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sb ? float(same_bits<float>(t9)) : 0.0f;
@@ -3172,7 +3185,7 @@ inline void float_int_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
@@ -3183,9 +3196,8 @@ inline void float_int_vjp_1(
     }
     multiply_add(grad_left_so_far, team, shared);
   }
-
-  float grad_left_items[ITEMS];
   spill(grad_left_items, grad_left_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3212,11 +3224,11 @@ inline void float_int_vjp_pieces(
   const long rows = ints[1];
   const long M = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long Nb = ints[5];
-  const long Kb = ints[6];
-  const long G = ints[7];
-  const long width = ints[8];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long Nb = ints[6];
+  const long Kb = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
   const bool has_sb = ints[10];
   const bool b_format_is_e2m1 = ints[11];
@@ -3243,6 +3255,10 @@ inline void float_int_vjp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
+  float grad_left_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long t1 = b_format_is_e2m1 && b_k_pack ? row & 1 : 0;
   const long t2 = b_format_is_e2m1 && b_k_pack ? shift_right(row, long(1)) : 0;
   const bool holds = b_format_is_e2m1 && b_k_pack ? t2 >= 0 : false;
@@ -3255,31 +3271,36 @@ inline void float_int_vjp_pieces(
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const bool mask = has_sb ? in_range_2 && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
-    const long b_offset = b_row + row * b_kb_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const long depth = first_depth + team.lane + 8 * i;
+      const long b_offset = depth * b_nb_stride;
       const bool holds_4 = depth < Nb;
-      const long b_offset_2 = depth * b_nb_stride;
+      const bool depth_inside = depth < N;
       const bool mask_2 = b_format_is_e2m1 && b_k_pack ? in_range && holds_4 && row_inside &&
           depth_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
-          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset_2]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
+          (mask_2 ? B(b_ptr[b_row + t2 * b_kb_stride + b_offset]) : B(0)) : B(0);
+      const long b_offset_2 = b_row + row * b_kb_stride;
       const long t3 = b_format_is_e2m1 && !b_k_pack ? shift_right(depth, long(1)) : 0;
       const bool holds_5 = b_format_is_e2m1 && !b_k_pack ? t3 >= 0 : false;
       const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t3 < Nb : false;
       const bool mask_3 = b_format_is_e2m1 && !b_k_pack ? holds_3 && holds_5 && holds_6 &&
           row_inside && depth_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
-          (mask_3 ? B(b_ptr[b_offset + t3 * b_nb_stride]) : B(0)) : B(0);
+          (mask_3 ? B(b_ptr[b_offset_2 + t3 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ?
+          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? t1 : depth & 1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds_4 && holds && holds_2 ? b_taken : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
           (holds_5 && holds_6 && holds_3 ? b_taken_2 : B(0)) : B(0);
       const B t4 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
@@ -3287,13 +3308,10 @@ inline void float_int_vjp_pieces(
           ushort(0);
       const ushort t5 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t6 = b_format_is_e2m1 ?
-          ushort(t5 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t6)) * 16384.0f : 0.0f;
-      const bool mask_4 = !b_format_is_e2m1 ? holds_3 && holds_4 && row_inside && depth_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_4 ? B(b_ptr[b_offset + b_offset_2]) : B(0)) :
-          B(0);
+      const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t5 | t6))) *
+          16384.0f : 0.0f;
       const B whole = !b_format_is_e2m1 ? (holds_4 && holds_3 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
@@ -3303,9 +3321,6 @@ inline void float_int_vjp_pieces(
       const float t7 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t7;
-      const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ?
-          (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t8 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t9 = has_sb ? max(shift_left(uint(t8), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sb ? float(same_bits<float>(t9)) : 0.0f;
@@ -3316,7 +3331,7 @@ inline void float_int_vjp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
@@ -3327,9 +3342,8 @@ inline void float_int_vjp_pieces(
     }
     multiply_add(grad_left_so_far, team, shared);
   }
-
-  float grad_left_items[ITEMS];
   spill(grad_left_items, grad_left_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3362,8 +3376,8 @@ inline void float_int_vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_left = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_left_pieces_items[ITEMS];
     load_items(grad_left_pieces_items, grad_left_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -3417,12 +3431,12 @@ inline void float_int_vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, Ka);
 
+  float grad_a_items[ITEMS];
   const long ma = index_remainder(row, Ma);
   const bool holds = ma < Ma;
   const bool holds_2 = ma < M;
   const long batch_2 = index_quotient(row, Ma);
   const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
-  float grad_a_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -3479,13 +3493,13 @@ inline void float_int_vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -3523,13 +3537,13 @@ inline void float_int_jvp(
   const long G = ints[6];
   const long Nb = ints[7];
   const long Kb = ints[8];
-  const bool has_sa = ints[9];
-  const bool fast_math = ints[10];
-  const bool has_sb = ints[11];
-  const bool b_format_is_e2m1 = ints[12];
-  const bool b_k_pack = ints[13];
-  const bool b_format_is_e4m3 = ints[14];
-  const bool has_tangent_a = ints[15];
+  const bool has_tangent_a = ints[9];
+  const bool has_sa = ints[10];
+  const bool fast_math = ints[11];
+  const bool has_sb = ints[12];
+  const bool b_format_is_e2m1 = ints[13];
+  const bool b_k_pack = ints[14];
+  const bool b_format_is_e4m3 = ints[15];
   const bool has_tangent_acc = ints[16];
   const Ints batch_axes = ints + ints[17];
   const Ints tangent_a_batch_strides = ints + ints[18];
@@ -3555,23 +3569,22 @@ inline void float_int_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
-  const bool holds = has_tangent_a ? row < Ma : false;
-  const long sa_row = has_tangent_a && has_sa ?
-      strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  const long sb_row = has_tangent_a && has_sb ?
-      strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(K, Ka)); start += 32) {
-    if (has_tangent_a) {
+  float tangent_y_product_items[ITEMS];
+  const bool holds = has_tangent_a ? row < Ma : false;
+  if (has_tangent_a) {
+    const long depth_end = min(K, Ka);
+    const long tangent_a_row = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
+    const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
+    const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
+    const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
+    for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool holds_2 = depth < Ka;
+        const bool depth_inside = depth < K;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
         const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
         const bool mask = holds_2 && holds && row_inside && depth_inside;
@@ -3592,47 +3605,52 @@ inline void float_int_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-        const bool holds_3 = col < Nb;
         const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-        const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-        const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
         const long b_offset = col * b_nb_stride;
-        const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
+        const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+        const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+        const bool holds_5 = col < Nb;
+        const bool depth_t_inside = depth_t < K;
+        const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
             col_inside && depth_t_inside : false;
         const B b_taken = b_format_is_e2m1 && b_k_pack ?
             (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-        const B along = b_format_is_e2m1 && b_k_pack ?
-            (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
-        const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-        const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-        const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-        const bool holds_8 = depth_t < Kb;
         const long b_offset_2 = b_row + depth_t * b_kb_stride;
-        const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
+        const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+        const bool holds_6 = depth_t < Kb;
+        const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+        const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+        const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
             col_inside && depth_t_inside : false;
         const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
             (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
+        const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside &&
+            depth_t_inside : false;
+        const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+            B(0);
+        const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+        const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+        const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+        const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+        const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+        const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+        const B along = b_format_is_e2m1 && b_k_pack ?
+            (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
         const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-            (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
+            (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
         const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
         const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
             ushort(0);
         const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
             ushort(0);
-        const ushort t7 = b_format_is_e2m1 ?
-            ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-        const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f :
-            0.0f;
-        const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside &&
-            depth_t_inside : false;
-        const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-            B(0);
-        const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
+        const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+            ushort(0);
+        const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+            16384.0f : 0.0f;
+        const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
         const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
         const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
             float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -3641,11 +3659,6 @@ inline void float_int_jvp(
         const float t8 = !b_format_is_e2m1 ?
             (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
         const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-        const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-        const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-        const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-        const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-        const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
         const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
         const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
         const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
@@ -3657,18 +3670,17 @@ inline void float_int_jvp(
       multiply_add(tangent_y_product_so_far, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
+    const bool mask_7 = row_inside && col_inside;
     const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
         tangent_acc_m_stride : 0;
-    const bool mask_7 = row_inside && col_inside;
     const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
@@ -3697,13 +3709,13 @@ inline void float_int_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Ka = ints[5];
-  const long Ma = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const long width = ints[10];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ka = ints[6];
+  const long Ma = ints[7];
+  const long G = ints[8];
+  const long Nb = ints[9];
+  const long Kb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool has_tangent_a = ints[13];
@@ -3735,21 +3747,23 @@ inline void float_int_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(K, position + width), Ka);
   const long tangent_a_row = strided_offset(matrix, batch_axes, tangent_a_batch_strides);
   const bool holds = row < Ma;
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(K, position + width), Ka)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const long tangent_a_offset = tangent_a_row + row * tangent_a_ma_stride;
       const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_ka_stride;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
@@ -3770,46 +3784,52 @@ inline void float_int_jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
-      const bool holds_3 = col < Nb;
       const long t3 = b_format_is_e2m1 && b_k_pack ? shift_right(depth_t, long(1)) : 0;
-      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
-      const bool holds_5 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
       const long b_offset = col * b_nb_stride;
-      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_4 && holds_5 && holds_3 &&
+      const bool holds_3 = b_format_is_e2m1 && b_k_pack ? t3 >= 0 : false;
+      const bool holds_4 = b_format_is_e2m1 && b_k_pack ? t3 < Kb : false;
+      const bool holds_5 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = b_format_is_e2m1 && b_k_pack ? holds_3 && holds_4 && holds_5 &&
           col_inside && depth_t_inside : false;
       const B b_taken = b_format_is_e2m1 && b_k_pack ?
           (mask_3 ? B(b_ptr[b_row + t3 * b_kb_stride + b_offset]) : B(0)) : B(0);
-      const B along = b_format_is_e2m1 && b_k_pack ?
-          (holds_3 && holds_4 && holds_5 ? b_taken : B(0)) : B(0);
-      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
-      const bool holds_6 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
-      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
-      const bool holds_8 = depth_t < Kb;
       const long b_offset_2 = b_row + depth_t * b_kb_stride;
-      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_8 && holds_6 && holds_7 &&
+      const long t4 = b_format_is_e2m1 && !b_k_pack ? shift_right(col, long(1)) : 0;
+      const bool holds_6 = depth_t < Kb;
+      const bool holds_7 = b_format_is_e2m1 && !b_k_pack ? t4 >= 0 : false;
+      const bool holds_8 = b_format_is_e2m1 && !b_k_pack ? t4 < Nb : false;
+      const bool mask_4 = b_format_is_e2m1 && !b_k_pack ? holds_6 && holds_7 && holds_8 &&
           col_inside && depth_t_inside : false;
       const B b_taken_2 = b_format_is_e2m1 && !b_k_pack ?
           (mask_4 ? B(b_ptr[b_offset_2 + t4 * b_nb_stride]) : B(0)) : B(0);
+      const bool mask_5 = !b_format_is_e2m1 ? holds_6 && holds_5 && col_inside && depth_t_inside :
+          false;
+      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
+          B(0);
+      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
+      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
+      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
+      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
+      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const long half_2 = b_format_is_e2m1 ? (b_k_pack ? depth_t & 1 : col & 1) : 0;
+      const B along = b_format_is_e2m1 && b_k_pack ?
+          (holds_5 && holds_3 && holds_4 ? b_taken : B(0)) : B(0);
       const B across_2 = b_format_is_e2m1 && !b_k_pack ?
-          (holds_6 && holds_7 && holds_8 ? b_taken_2 : B(0)) : B(0);
+          (holds_7 && holds_8 && holds_6 ? b_taken_2 : B(0)) : B(0);
       const B t5 = b_format_is_e2m1 ? (b_k_pack ? along : across_2) : B(0);
       const ushort nibble = b_format_is_e2m1 ? ushort(half_2 == 0 ? t5 : shift_right(t5, B(4))) :
           ushort(0);
       const ushort t6 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(8)), ushort(12)) :
           ushort(0);
-      const ushort t7 = b_format_is_e2m1 ?
-          ushort(t6 | shift_left(ushort(nibble & ushort(7)), ushort(9))) : ushort(0);
-      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(t7)) * 16384.0f : 0.0f;
-      const bool mask_5 = !b_format_is_e2m1 ? holds_8 && holds_3 && col_inside && depth_t_inside :
-          false;
-      const B b_taken_3 = !b_format_is_e2m1 ? (mask_5 ? B(b_ptr[b_offset_2 + b_offset]) : B(0)) :
-          B(0);
-      const B whole = !b_format_is_e2m1 ? (holds_3 && holds_8 ? b_taken_3 : B(0)) : B(0);
+      const ushort t7 = b_format_is_e2m1 ? shift_left(ushort(nibble & ushort(7)), ushort(9)) :
+          ushort(0);
+      const float decode_e2m1_out = b_format_is_e2m1 ? float(same_bits<half>(ushort(t6 | t7))) *
+          16384.0f : 0.0f;
+      const B whole = !b_format_is_e2m1 ? (holds_5 && holds_6 ? b_taken_3 : B(0)) : B(0);
       const uchar convert_whole = !b_format_is_e2m1 ? uchar(whole) : uchar(0);
       const float bitcast_convert_whole = !b_format_is_e2m1 && b_format_is_e4m3 ?
           float(same_bits<Float8<3>>(convert_whole)) : 0.0f;
@@ -3818,11 +3838,6 @@ inline void float_int_jvp_pieces(
       const float t8 = !b_format_is_e2m1 ?
           (b_format_is_e4m3 ? bitcast_convert_whole : bitcast_convert_whole_2) : 0.0f;
       const float b_value = b_format_is_e2m1 ? decode_e2m1_out : t8;
-      const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
-      const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
-      const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
-      const bool mask_6 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
-      const uchar sb_taken = has_sb ? (mask_6 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t9 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t10 = has_sb ? max(shift_left(uint(t9), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t10)) : 0.0f;
@@ -3833,9 +3848,8 @@ inline void float_int_jvp_pieces(
     }
     multiply_add(tangent_y_product_so_far, team, shared);
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -3875,17 +3889,19 @@ inline void float_int_jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_product = 0.0f;
-  for (long start = 0; has_tangent_a && start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    float tangent_y_product_pieces_items[ITEMS];
-    load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
-      lane_tangent_y_product += col_inside ? tangent_y_product_pieces : 0.0f;
+  if (has_tangent_a) {
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      float tangent_y_product_pieces_items[ITEMS];
+      load_items(tangent_y_product_pieces_items, tangent_y_product_pieces_ptr, row, rows, span,
+          row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+        lane_tangent_y_product += col_inside ? tangent_y_product_pieces : 0.0f;
+      }
     }
   }
 
@@ -3956,6 +3972,7 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_product = 0.0f;
   const long t1 = index_quotient(row, N);
   const long m = index_remainder(t1, M);
   const bool holds = m < Ma;
@@ -3966,9 +3983,8 @@ inline void forward_vectors(
   const bool holds_2 = n < Nb;
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(batch, batch_axes, sb_batch_strides) : 0;
-  float lane_y_product = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -3977,24 +3993,24 @@ inline void forward_vectors(
       const bool mask = holds_3 && holds && row_inside && col_inside;
       const long a_offset = a_row + m * a_ma_stride + col * a_ka_stride;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_3 ? a_taken : 0.0f;
+      const bool holds_4 = col < Kb;
+      const bool mask_2 = holds_4 && holds_2 && row_inside && col_inside;
+      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
+      const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
       const long block_2 = shift_right(col, long(5));
       const bool in_range = block_2 >= 0 && block_2 < G;
-      const bool mask_2 = in_range && row_inside && col_inside;
+      const bool mask_3 = in_range && row_inside && col_inside;
       const long sa_offset = has_sa ? sa_row + m * sa_m_stride + block_2 * sa_g_stride : 0;
-      const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const uchar sa_taken = has_sa ? (mask_3 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
+      const uchar sb_taken = has_sb ? (mask_3 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_3 ? a_taken : 0.0f;
       const uchar t2 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t3 = has_sa ? max(shift_left(uint(t2), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t3)) : 0.0f;
       const float a_scale = has_sa ? (fast_math ? power : (t2 == uchar(255) ? NAN : power)) : 0.0f;
       const float left = has_sa ? a_value * a_scale : a_value;
-      const bool holds_4 = col < Kb;
-      const bool mask_3 = holds_4 && holds_2 && row_inside && col_inside;
-      const long b_offset = b_row + n * b_nb_stride + col * b_kb_stride;
-      const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
       const float b_value = holds_2 && holds_4 ? b_taken : 0.0f;
-      const long sb_offset = has_sb ? sb_row + n * sb_n_stride + block_2 * sb_g_stride : 0;
-      const uchar sb_taken = has_sb ? (mask_2 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
       const uchar t4 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
       const uint t5 = has_sb ? max(shift_left(uint(t4), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t5)) : 0.0f;
@@ -4032,11 +4048,11 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long Ma = ints[4];
-  const long Ka = ints[5];
-  const long G = ints[6];
-  const long Nb = ints[7];
-  const long Kb = ints[8];
+  const long Ka = ints[4];
+  const long Kb = ints[5];
+  const long Ma = ints[6];
+  const long G = ints[7];
+  const long Nb = ints[8];
   const bool has_sa = ints[9];
   const bool fast_math = ints[10];
   const bool has_sb = ints[11];
@@ -4064,28 +4080,30 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long depth_end = min(min(K, Ka), Kb);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, Ka), Kb)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -4096,21 +4114,21 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
+      const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_3 = col < Nb;
-      const bool holds_4 = depth_t < Kb;
-      const bool mask_3 = holds_4 && holds_3 && col_inside && depth_t_inside;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_3 && holds_4 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
@@ -4121,9 +4139,8 @@ inline void forward(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   const long acc_row = strided_offset(matrix, batch_axes, acc_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -4155,13 +4172,13 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Ma = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long Ka = ints[6];
-  const long G = ints[7];
-  const long Nb = ints[8];
-  const long Kb = ints[9];
-  const long width = ints[10];
+  const long Kb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool fast_math = ints[13];
@@ -4189,30 +4206,32 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
+  float y_product_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(min(K, position + width), Ka), Kb);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
-  Tile<ITEMS> y_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(min(K, position + width), Ka), Kb)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -4223,21 +4242,21 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
+      const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_3 = col < Nb;
-      const bool holds_4 = depth_t < Kb;
-      const bool mask_3 = holds_4 && holds_3 && col_inside && depth_t_inside;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_3 && holds_4 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
@@ -4248,9 +4267,8 @@ inline void forward_pieces(
     }
     multiply_add(y_product_so_far, team, shared);
   }
-
-  float y_product_items[ITEMS];
   spill(y_product_items, y_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4287,8 +4305,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_product_pieces_items[ITEMS];
     load_items(y_product_pieces_items, y_product_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -4353,6 +4371,9 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
+  float grad_left_items[ITEMS];
+  const long depth_end = min(N, Nb);
   const bool holds = row < Kb;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
@@ -4360,21 +4381,20 @@ inline void vjp_1(
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const bool mask = has_sb ? in_range && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(N, Nb)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Nb;
+      const bool depth_inside = depth < N;
       const long b_offset = b_row + row * b_kb_stride + depth * b_nb_stride;
       const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
       const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_2 && holds ? b_taken : 0.0f;
       const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
       const uchar sb_taken = has_sb ?
           (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_2 && holds ? b_taken : 0.0f;
       const uchar t1 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sb ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sb ? float(same_bits<float>(t2)) : 0.0f;
@@ -4385,7 +4405,7 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
@@ -4396,9 +4416,8 @@ inline void vjp_1(
     }
     multiply_add(grad_left_so_far, team, shared);
   }
-
-  float grad_left_items[ITEMS];
   spill(grad_left_items, grad_left_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4425,11 +4444,11 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long M = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long Nb = ints[5];
-  const long Kb = ints[6];
-  const long G = ints[7];
-  const long width = ints[8];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long Nb = ints[6];
+  const long Kb = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
   const bool has_sb = ints[10];
   const bool fast_math = ints[11];
@@ -4453,6 +4472,11 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
+  float grad_left_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(N, position + width), Nb);
   const bool holds = row < Kb;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
   const long block_2 = has_sb ? shift_right(row, long(5)) : 0;
@@ -4460,23 +4484,20 @@ inline void vjp_pieces_1(
   const long sb_row = has_sb ? strided_offset(matrix, batch_axes, sb_batch_strides) : 0;
   const bool mask = has_sb ? in_range && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_left_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(N, position + width), Nb)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < N;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Nb;
+      const bool depth_inside = depth < N;
       const long b_offset = b_row + row * b_kb_stride + depth * b_nb_stride;
       const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
       const float b_taken = mask_2 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_2 && holds ? b_taken : 0.0f;
       const long sb_offset = has_sb ? sb_row + depth * sb_n_stride + block_2 * sb_g_stride : 0;
       const uchar sb_taken = has_sb ?
           (mask && depth_inside ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_2 && holds ? b_taken : 0.0f;
       const uchar t1 = has_sb ? (in_range ? sb_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sb ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sb ? float(same_bits<float>(t2)) : 0.0f;
@@ -4487,7 +4508,7 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < M;
       const bool depth_t_inside = depth_t < N;
@@ -4498,9 +4519,8 @@ inline void vjp_pieces_1(
     }
     multiply_add(grad_left_so_far, team, shared);
   }
-
-  float grad_left_items[ITEMS];
   spill(grad_left_items, grad_left_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4533,8 +4553,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_left = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_left_pieces_items[ITEMS];
     load_items(grad_left_pieces_items, grad_left_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -4595,6 +4615,9 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
+  float grad_right_items[ITEMS];
+  const long depth_end = min(M, Ma);
   const bool holds = row < Ka;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
@@ -4602,21 +4625,20 @@ inline void vjp_2(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const bool mask = has_sa ? in_range && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(M, Ma)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ma;
+      const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_ma_stride + row * a_ka_stride;
       const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
       const float a_taken = mask_2 ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds_2 && holds ? a_taken : 0.0f;
       const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
       const uchar sa_taken = has_sa ?
           (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds_2 && holds ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -4627,7 +4649,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -4638,9 +4660,8 @@ inline void vjp_2(
     }
     multiply_add(grad_right_so_far, team, shared);
   }
-
-  float grad_right_items[ITEMS];
   spill(grad_right_items, grad_right_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4667,11 +4688,11 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
-  const long G = ints[7];
-  const long width_2 = ints[8];
+  const long width_2 = ints[4];
+  const long M = ints[5];
+  const long Ma = ints[6];
+  const long Ka = ints[7];
+  const long G = ints[8];
   const long batch = ints[9];
   const bool has_sa = ints[10];
   const bool fast_math = ints[11];
@@ -4695,6 +4716,11 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
+  float grad_right_items[ITEMS];
+  const long position = piece * width_2;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(M, position + width_2), Ma);
   const bool holds = row < Ka;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long block_2 = has_sa ? shift_right(row, long(5)) : 0;
@@ -4702,23 +4728,20 @@ inline void vjp_pieces_2(
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
   const bool mask = has_sa ? in_range && row_inside : false;
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_right_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = max(position,
-      long(0)); start < (min(min(M, position + width_2), Ma)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < M;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ma;
+      const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_ma_stride + row * a_ka_stride;
       const bool mask_2 = holds && holds_2 && row_inside && depth_inside;
       const float a_taken = mask_2 ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds_2 && holds ? a_taken : 0.0f;
       const long sa_offset = has_sa ? sa_row + depth * sa_m_stride + block_2 * sa_g_stride : 0;
       const uchar sa_taken = has_sa ?
           (mask && depth_inside ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds_2 && holds ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -4729,7 +4752,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -4740,9 +4763,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_right_so_far, team, shared);
   }
-
-  float grad_right_items[ITEMS];
   spill(grad_right_items, grad_right_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4775,8 +4797,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_right = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_right_pieces_items[ITEMS];
     load_items(grad_right_pieces_items, grad_right_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -4830,12 +4852,12 @@ inline void vjp_3(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, Ka);
 
+  float grad_a_items[ITEMS];
   const long ma = index_remainder(row, Ma);
   const bool holds = ma < Ma;
   const bool holds_2 = ma < M;
   const long batch_2 = index_quotient(row, Ma);
   const long sa_row = has_sa ? strided_offset(batch_2, batch_axes, sa_batch_strides) : 0;
-  float grad_a_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -4900,6 +4922,7 @@ inline void vjp_4(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, Nb);
 
+  float grad_b_items[ITEMS];
   const long kb = index_remainder(row, Kb);
   const bool holds = kb < Kb;
   const bool holds_2 = kb < K;
@@ -4907,7 +4930,6 @@ inline void vjp_4(
   const long t1 = has_sb ? shift_right(kb, long(5)) : 0;
   const bool in_range = has_sb ? t1 >= 0 && t1 < G : false;
   const long sb_row = has_sb ? strided_offset(batch_2, batch_axes, sb_batch_strides) : 0;
-  float grad_b_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -4962,13 +4984,13 @@ inline void vjp_5(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_acc_items[ITEMS];
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long m = index_remainder(row, M);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_acc_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_acc = grad_y_items[i];
@@ -5004,9 +5026,9 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long Kb = ints[4];
-  const long Ma = ints[5];
-  const long Ka = ints[6];
+  const long Ka = ints[4];
+  const long Kb = ints[5];
+  const long Ma = ints[6];
   const long G = ints[7];
   const long Nb = ints[8];
   const bool has_sa = ints[9];
@@ -5045,6 +5067,11 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_end = min(min(K, Ka), Kb);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
@@ -5054,24 +5081,22 @@ inline void jvp(
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, Ka), Kb)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -5082,15 +5107,15 @@ inline void jvp(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
       const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
           0;
-      const bool holds_4 = col < Nb;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
           tangent_b_nb_stride : 0;
       const float tangent_b_value = has_tangent_b ?
@@ -5112,11 +5137,11 @@ inline void jvp(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
+      const bool depth_inside = depth < K;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
       const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
           tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
@@ -5136,21 +5161,21 @@ inline void jvp(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds_4 = col < Nb;
       const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
       const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
@@ -5161,11 +5186,9 @@ inline void jvp(
     }
     multiply_add(tangent_y_product_so_far_2, team, shared);
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   const bool holds_5 = holds && has_tangent_a;
   const long tangent_acc_row = has_tangent_acc ?
       strided_offset(matrix, batch_axes, tangent_acc_batch_strides) : 0;
@@ -5173,16 +5196,16 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const bool holds_4 = col < Nb;
-    const float t5 = holds_4 && has_tangent_b ? tangent_y_product_items[i] : 0.0f;
-    const float t6 = (holds_5 ? tangent_y_product_items_2[i] : 0.0f) + t5;
+    const bool mask_5 = row_inside && col_inside;
     const long tangent_acc_offset = has_tangent_acc ? tangent_acc_row + row *
         tangent_acc_m_stride : 0;
-    const bool mask_5 = row_inside && col_inside;
     const long tangent_acc_offset_2 = has_tangent_acc ? tangent_acc_offset + col *
         tangent_acc_n_stride : 0;
     const float tangent_acc = has_tangent_acc ?
         (mask_5 ? float(tangent_acc_ptr[tangent_acc_offset_2]) : 0.0f) : 0.0f;
+    const bool holds_4 = col < Nb;
+    const float t5 = holds_4 && has_tangent_b ? tangent_y_product_items[i] : 0.0f;
+    const float t6 = (holds_5 ? tangent_y_product_items_2[i] : 0.0f) + t5;
     const float tangent_y = has_tangent_acc ? t6 + tangent_acc : t6;
     if (mask_5) tangent_y_ptr[(matrix * rows + row) * N + col] = tangent_y;
   }
@@ -5209,13 +5232,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long Kb = ints[5];
-  const long Ma = ints[6];
-  const long Ka = ints[7];
-  const long G = ints[8];
-  const long Nb = ints[9];
-  const long width = ints[10];
+  const long width = ints[4];
+  const long K = ints[5];
+  const long Ka = ints[6];
+  const long Kb = ints[7];
+  const long Ma = ints[8];
+  const long G = ints[9];
+  const long Nb = ints[10];
   const long batch = ints[11];
   const bool has_sa = ints[12];
   const bool fast_math = ints[13];
@@ -5251,6 +5274,13 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long depth_end = min(min(min(K, position + width), Ka), Kb);
   const bool holds = row < Ma;
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long sa_row = has_sa ? strided_offset(matrix, batch_axes, sa_batch_strides) : 0;
@@ -5260,26 +5290,22 @@ inline void jvp_pieces(
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = max(position,
-      long(0)); start < (min(min(min(K, position + width), Ka), Kb)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
+      const bool depth_inside = depth < K;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
       const long a_offset = a_row + row * a_ma_stride + depth * a_ka_stride;
       const float a_taken = mask ? float(a_ptr[a_offset]) : 0.0f;
-      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const long block_2 = has_sa ? shift_right(depth, long(5)) : 0;
       const bool in_range = has_sa ? block_2 >= 0 && block_2 < G : false;
       const long sa_offset = has_sa ? sa_row + row * sa_m_stride + block_2 * sa_g_stride : 0;
       const bool mask_2 = has_sa ? in_range && row_inside && depth_inside : false;
       const uchar sa_taken = has_sa ? (mask_2 ? uchar(sa_ptr[sa_offset]) : uchar(0)) : uchar(0);
+      const float a_value = holds && holds_2 ? a_taken : 0.0f;
       const uchar t1 = has_sa ? (in_range ? sa_taken : uchar(127)) : uchar(0);
       const uint t2 = has_sa ? max(shift_left(uint(t1), uint(23)), uint(4194304)) : uint(0);
       const float power = has_sa ? float(same_bits<float>(t2)) : 0.0f;
@@ -5290,15 +5316,15 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
       const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t * tangent_b_kb_stride :
           0;
-      const bool holds_4 = col < Nb;
-      const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
           tangent_b_nb_stride : 0;
       const float tangent_b_value = has_tangent_b ?
@@ -5320,11 +5346,11 @@ inline void jvp_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const bool depth_inside = depth < K;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool holds_2 = depth < Ka;
-      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
+      const bool depth_inside = depth < K;
       const bool mask = holds_2 && holds && row_inside && depth_inside;
+      const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_ma_stride : 0;
       const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
           tangent_a_ka_stride : 0;
       const float tangent_a_value = has_tangent_a ?
@@ -5344,21 +5370,21 @@ inline void jvp_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds_4 = col < Nb;
       const bool holds_3 = depth_t < Kb;
+      const bool holds_4 = col < Nb;
+      const bool depth_t_inside = depth_t < K;
       const bool mask_3 = holds_3 && holds_4 && col_inside && depth_t_inside;
       const long b_offset = b_row + depth_t * b_kb_stride + col * b_nb_stride;
       const float b_taken = mask_3 ? float(b_ptr[b_offset]) : 0.0f;
-      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const long block_3 = has_sb ? shift_right(depth_t, long(5)) : 0;
       const bool in_range_2 = has_sb ? block_3 >= 0 && block_3 < G : false;
       const long sb_offset = has_sb ? sb_row + block_3 * sb_g_stride + col * sb_n_stride : 0;
       const bool mask_4 = has_sb ? in_range_2 && col_inside && depth_t_inside : false;
       const uchar sb_taken = has_sb ? (mask_4 ? uchar(sb_ptr[sb_offset]) : uchar(0)) : uchar(0);
+      const float b_value = holds_4 && holds_3 ? b_taken : 0.0f;
       const uchar t3 = has_sb ? (in_range_2 ? sb_taken : uchar(127)) : uchar(0);
       const uint t4 = has_sb ? max(shift_left(uint(t3), uint(23)), uint(4194304)) : uint(0);
       const float power_2 = has_sb ? float(same_bits<float>(t4)) : 0.0f;
@@ -5369,11 +5395,9 @@ inline void jvp_pieces(
     }
     multiply_add(tangent_y_product_so_far_2, team, shared);
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -5420,8 +5444,8 @@ inline void jvp_join(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -5433,8 +5457,8 @@ inline void jvp_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
-      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
+      lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
     }
   }

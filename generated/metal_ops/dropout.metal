@@ -206,24 +206,26 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const float t1 = 1.0f / (1.0f - p);
-  const long position = row * cols;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
+  const float t1 = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
+    const float x = x_items[i];
+    const long position = row * cols;
     const long random_words = threefry2x32(seed, position + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float x = x_items[i];
     const float y = is_kept ? x * t1 : 0.0f;
     y_items[i] = y;
   }
+
+  const long position = row * cols;
   store_items(y_items, y_ptr, position, 1, span, row_inside);
 }
 
@@ -252,24 +254,26 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const float t1 = 1.0f / (1.0f - p);
-  const long position = row * cols;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
+  const float t1 = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
+    const float grad_y = grad_y_items[i];
+    const long position = row * cols;
     const long random_words = threefry2x32(seed, position + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float grad_y = grad_y_items[i];
     const float grad_x = is_kept ? grad_y * t1 : 0.0f;
     grad_x_items[i] = grad_x;
   }
+
+  const long position = row * cols;
   store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
 }
 
@@ -298,26 +302,28 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const float t1 = 1.0f / (1.0f - p);
-  const long position = row * cols;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
+  const float t1 = 1.0f / (1.0f - p);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
+    const float tangent_x = tangent_x_items[i];
+    const long position = row * cols;
     const long random_words = threefry2x32(seed, position + col);
     const long random_word = random_words ^ shift_right(random_words, long(32));
     const uint mantissa = shift_right(uint(random_word), uint(9));
     const float random = float(mantissa) * 1.1920929e-07f;
     const bool is_kept = random >= p;
-    const float tangent_x = tangent_x_items[i];
     const float tangent_y = tangent_x * t1;
     const float tangent_y_2 = is_kept ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
+
+  const long position = row * cols;
   store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
 }
 

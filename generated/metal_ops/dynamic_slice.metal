@@ -138,21 +138,20 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -161,8 +160,8 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -171,11 +170,11 @@ inline void bool_forward(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -200,21 +199,20 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -223,8 +221,8 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -233,11 +231,11 @@ inline void int_forward(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -262,21 +260,20 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -285,8 +282,8 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -295,11 +292,11 @@ inline void forward(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -324,21 +321,20 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_b_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -347,21 +343,21 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long t3 = index_remainder(t2, a_shape[1 + r]) - start;
       b += t3 * b_pitch[1 + r];
+      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -386,21 +382,20 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints tangent_x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -409,8 +404,8 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -419,11 +414,11 @@ inline void jvp(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const bool mask = a_inside && col_inside;
@@ -449,21 +444,20 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -473,8 +467,8 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -483,19 +477,19 @@ inline void complex_forward(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool mask = a_inside && col_inside;
     const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = a_inside ? x_taken : 0.0f;
     y_items[i] = y_real;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_imag = a_inside ? x_taken_2 : 0.0f;
     y_items_2[i] = y_imag;
   }
@@ -518,21 +512,20 @@ inline void complex_vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_b_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -542,29 +535,29 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long t3 = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long t3 = index_remainder(t2, a_shape[1 + r]) - start;
       b += t3 * b_pitch[1 + r];
+      b_inside = b_inside && (t3 >= 0 && t3 < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask = b_inside && col_inside;
     const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
     grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag_2;
   }
@@ -587,21 +580,20 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints tangent_x_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -611,8 +603,8 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -621,19 +613,19 @@ inline void complex_jvp(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool mask = a_inside && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
     tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag_2;
   }

@@ -172,14 +172,14 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -188,34 +188,33 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
@@ -245,14 +244,14 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -261,34 +260,33 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
@@ -318,14 +316,14 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -334,34 +332,33 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
@@ -390,50 +387,48 @@ inline void vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_x_items[ITEMS];
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    bool all_hold = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+    }
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float grad_x_2 = all_hold ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
@@ -456,21 +451,20 @@ inline void vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -479,8 +473,8 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -489,11 +483,11 @@ inline void vjp_2(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -519,14 +513,14 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
@@ -537,54 +531,53 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  float tangent_y_items[ITEMS];
+  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t2 = long(t2);
-        const bool has_top_bit = convert_t2 < 0;
-        const bool is_natural = t2 >= I(0);
+        const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long convert_t1 = long(t1);
+        const bool has_top_bit = convert_t1 < 0;
+        const bool is_natural = t1 >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
+        const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+        const long t2 = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(t2, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
     const bool mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
@@ -618,14 +611,14 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
   const long starts_v_stride = ints[14];
@@ -634,7 +627,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -644,21 +636,21 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
@@ -667,10 +659,10 @@ inline void complex_forward(
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
-    y_items[i] = y_real;
     const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = b_inside ? u_taken : x_real;
+    y_items[i] = y_real;
     const float y_imag = b_inside ? u_taken_2 : x_imag;
     y_items_2[i] = y_imag;
   }
@@ -693,20 +685,19 @@ inline void complex_vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const long starts_v_stride = ints[12];
   const Ints grad_y_a_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -716,26 +707,26 @@ inline void complex_vjp_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool all_hold = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
-    }
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    bool all_hold = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
+    }
     const float grad_x_real = all_hold ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
-    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
@@ -758,21 +749,20 @@ inline void complex_vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints entries = ints + ints[4];
-  const long V = ints[5];
-  const Ints from_a_shape = ints + ints[6];
-  const Ints b_pitch = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const Ints a_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints a_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints entries = ints + ints[5];
+  const long V = ints[6];
+  const Ints from_a_shape = ints + ints[7];
+  const Ints b_pitch = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
+  const Ints a_pitch = ints + ints[10];
+  const Ints a_shape = ints + ints[11];
   const Ints a_axes = ints + ints[12];
   const long starts_v_stride = ints[13];
   const Ints grad_y_a_strides = ints + ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -782,8 +772,8 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
       const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
@@ -792,19 +782,19 @@ inline void complex_vjp_2(
       const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
       const long t2 = index_quotient(col, b_pitch[1 + r]);
-      const long position = start_2 + index_remainder(t2, b_shape[1 + r]);
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + index_remainder(t2, b_shape[1 + r]);
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask = a_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
     grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
     grad_u_items_2[i] = grad_u_imag_2;
   }
@@ -828,14 +818,14 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints entries = ints + ints[6];
-  const long V = ints[7];
-  const Ints from_a_shape = ints + ints[8];
-  const Ints b_shape = ints + ints[9];
-  const long R = ints[10];
-  const Ints b_pitch = ints + ints[11];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints entries = ints + ints[7];
+  const long V = ints[8];
+  const Ints from_a_shape = ints + ints[9];
+  const Ints b_pitch = ints + ints[10];
+  const Ints b_shape = ints + ints[11];
   const bool has_tangent_u = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
@@ -846,7 +836,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -856,39 +845,39 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-      const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
-        const long t1 = index_quotient(col, a_pitch[1 + r]);
         const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
-        const I t2 = entries[1 + r] != 0 ? starts_taken : I(0);
-        const long convert_t2 = long(t2);
-        const bool has_top_bit = convert_t2 < 0;
-        const bool is_natural = t2 >= I(0);
+        const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+        const long convert_t1 = long(t1);
+        const bool has_top_bit = convert_t1 < 0;
+        const bool is_natural = t1 >= I(0);
         const bool is_huge = has_top_bit && is_natural;
-        const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-        const long start_2 = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-        const long source = index_remainder(t1, a_shape[1 + r]) - start_2;
+        const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+        const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+        const long t2 = index_quotient(col, a_pitch[1 + r]);
+        const long source = index_remainder(t2, a_shape[1 + r]) - start;
         b += source * b_pitch[1 + r];
       }
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const I starts_taken = r >= 0 && r < V ? I(starts_ptr[r * starts_v_stride]) : I(0);
+      const I t1 = entries[1 + r] != 0 ? starts_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
+      const bool is_huge = has_top_bit && is_natural;
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
+      const long start = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
+      const long t2 = index_quotient(col, a_pitch[1 + r]);
+      const long source = index_remainder(t2, a_shape[1 + r]) - start;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
     const bool mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
@@ -897,13 +886,13 @@ inline void complex_jvp(
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_u_taken_2 = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
+    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
+    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }

@@ -148,19 +148,20 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const bool x = row_inside ? bool(x_ptr[x_row + m * x_m_stride]) : false;
   const long t1 = x ? 1 : 0;
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const long y = m == col ? t1 : 0;
     y_items[i] = y != 0;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -191,18 +192,19 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const T x = row_inside ? T(x_ptr[x_row + m * x_m_stride]) : T(0);
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const T y = m == col ? x : T(0);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -233,18 +235,19 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const float x = row_inside ? float(x_ptr[x_row + m * x_m_stride]) : 0.0f;
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float y = m == col ? x : 0.0f;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -275,9 +278,8 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_x_items[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -289,6 +291,8 @@ inline void vjp(
     const float grad_x = holds ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_m_stride, span, row_inside);
 }
 
@@ -319,19 +323,20 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   const long tangent_x_offset = tangent_x_row + m * tangent_x_m_stride;
   const float tangent_y = row_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const float tangent_y_2 = m == col ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
+
+  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row + m * tangent_y_m_stride,
       tangent_y_n_stride, span, row_inside);
 }
@@ -363,17 +368,14 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long x_offset = (x_row + m * x_m_stride) * 2;
   const float x_real = row_inside ? float(x_ptr[x_offset]) : 0.0f;
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   const float x_imag = row_inside ? float(x_ptr[x_offset + 1]) : 0.0f;
-  const long y_offset = (y_row + m * y_m_stride) * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -383,6 +385,10 @@ inline void complex_forward(
     const float y_imag = holds ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
+  const long y_offset = (y_row + m * y_m_stride) * 2;
+  const long y_offset_2 = y_n_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -414,27 +420,27 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_m_stride * 2;
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
+    const long grad_y_offset = (grad_y_row + col * grad_y_m_stride + col * grad_y_n_stride) * 2;
     const bool holds = col < N;
-    const long grad_y_offset = grad_y_row + col * grad_y_m_stride + col * grad_y_n_stride;
-    const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask = holds && row_inside && col_inside;
-    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
     const float grad_x_real = holds ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag = holds ? grad_y_taken_2 : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = grad_x_row * 2;
+  const long grad_x_offset_2 = grad_x_m_stride * 2;
   store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
 }
@@ -466,17 +472,14 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
   const long tangent_x_offset = (tangent_x_row + m * tangent_x_m_stride) * 2;
   const float tangent_x_real = row_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
   const float tangent_x_imag = row_inside ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
-  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -486,6 +489,10 @@ inline void complex_jvp(
     const float tangent_y_imag = holds ? tangent_x_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
+  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -218,18 +218,19 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long outer = index_remainder(row, rows);
   const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool y = x_items[i];
     y_items[i] = y;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   store_items(y_items, y_ptr, size1 * y_size1_stride + y_row, y_inner_stride, span, row_inside);
 }
 
@@ -259,18 +260,19 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long outer = index_remainder(row, rows);
   const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T y = x_items[i];
     y_items[i] = y;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   store_items(y_items, y_ptr, size1 * y_size1_stride + y_row, y_inner_stride, span, row_inside);
 }
 
@@ -300,18 +302,19 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long outer = index_remainder(row, rows);
   const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float y = x_items[i];
     y_items[i] = y;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
   store_items(y_items, y_ptr, size1 * y_size1_stride + y_row, y_inner_stride, span, row_inside);
 }
 
@@ -338,19 +341,19 @@ inline void vjp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x = 0.0f;
   const long outer = index_quotient(row, inner);
   const long grad_y_row = strided_offset(outer, outer_axes, grad_y_outer_strides);
   const long inner_2 = index_remainder(row, inner);
-  float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, 1);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row + inner_2 * grad_y_inner_stride,
         grad_y_size1_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < cols;
+      const bool col_inside = col < 1;
       const float grad_y = grad_y_items[i];
       lane_grad_x += col_inside ? grad_y : 0.0f;
     }
@@ -386,19 +389,20 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long outer = index_remainder(row, rows);
   const long tangent_x_row = strided_offset(outer, outer_axes, tangent_x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y = tangent_x_items[i];
     tangent_y_items[i] = tangent_y;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
   store_items(tangent_y_items, tangent_y_ptr, size1 * tangent_y_size1_stride + tangent_y_row,
       tangent_y_inner_stride, span, row_inside);
 }
@@ -429,27 +433,28 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long outer = index_remainder(row, rows);
   const long x_row = strided_offset(outer, outer_axes, x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
-  const long y_offset = (size1 * y_size1_stride + y_row) * 2;
-  const long y_offset_2 = y_inner_stride * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    y_items[i] = x_real;
     const float x_imag = x_items_2[i];
+    y_items[i] = x_real;
     y_items_2[i] = x_imag;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long y_row = strided_offset(outer, outer_axes, y_outer_strides);
+  const long y_offset = (size1 * y_size1_stride + y_row) * 2;
+  const long y_offset_2 = y_inner_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -477,13 +482,13 @@ inline void complex_vjp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x_imag = 0.0f;
+  float lane_grad_x_real = 0.0f;
   const long outer = index_quotient(row, inner);
   const long grad_y_row = strided_offset(outer, outer_axes, grad_y_outer_strides);
   const long inner_2 = index_remainder(row, inner);
-  float lane_grad_x_imag = 0.0f;
-  float lane_grad_x_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < 1; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, 1);
     const long grad_y_offset = (grad_y_row + inner_2 * grad_y_inner_stride) * 2;
     const long grad_y_offset_2 = grad_y_size1_stride * 2;
     float grad_y_items[ITEMS];
@@ -493,19 +498,20 @@ inline void complex_vjp(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < cols;
+      const bool col_inside = col < 1;
       const float grad_y_imag = grad_y_items[i];
-      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       const float grad_y_real = grad_y_items_2[i];
+      lane_grad_x_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_x_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_x_real = team_reduce<Sum>(lane_grad_x_real, team, shared);
   const long position = row * 2;
-  if (row_inside && team.lane == 0) grad_x_ptr[position] = T(grad_x_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_ptr[position] = T(grad_x_real);
   const float grad_x_imag = team_reduce<Sum>(lane_grad_x_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_x_ptr[position + 1] = T(grad_x_imag);
+  if (mask) grad_x_ptr[position + 1] = T(grad_x_imag);
 }
 
 // One tile per team.
@@ -534,12 +540,10 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long outer = index_remainder(row, rows);
   const long tangent_x_row = strided_offset(outer, outer_axes, tangent_x_outer_strides);
-  const long size1 = index_quotient(row, rows);
-  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
-  const long tangent_y_offset = (size1 * tangent_y_size1_stride + tangent_y_row) * 2;
-  const long tangent_y_offset_2 = tangent_y_inner_stride * 2;
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -548,15 +552,18 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = tangent_x_items[i];
-    tangent_y_items[i] = tangent_x_real;
     const float tangent_x_imag = tangent_x_items_2[i];
+    tangent_y_items[i] = tangent_x_real;
     tangent_y_items_2[i] = tangent_x_imag;
   }
+
+  const long size1 = index_quotient(row, rows);
+  const long tangent_y_row = strided_offset(outer, outer_axes, tangent_y_outer_strides);
+  const long tangent_y_offset = (size1 * tangent_y_size1_stride + tangent_y_row) * 2;
+  const long tangent_y_offset_2 = tangent_y_inner_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

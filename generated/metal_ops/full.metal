@@ -210,12 +210,11 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const bool y = bool(v_ptr[0]);
   bool y_items[ITEMS];
+  const bool y = bool(v_ptr[0]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     y_items[i] = y;
@@ -239,12 +238,11 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const T y = T(v_ptr[0]);
   T y_items[ITEMS];
+  const T y = T(v_ptr[0]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     y_items[i] = y;
@@ -268,12 +266,11 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const float y = float(v_ptr[0]);
   float y_items[ITEMS];
+  const float y = float(v_ptr[0]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     y_items[i] = y;
@@ -302,19 +299,18 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, A);
 
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float lane_grad_v = 0.0f;
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float t1 = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     lane_grad_v += col_inside ? t1 : 0.0f;
   }
@@ -343,11 +339,11 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_v = 0.0f;
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
   const bool holds = !grad_y_is_packed;
-  float lane_grad_v = 0.0f;
-  for (long start = 0; start < A; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, A);
+  for (long first_col = 0; first_col < A; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, A);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
     #pragma unroll
@@ -387,16 +383,15 @@ inline void vjp_pieces(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float lane_grad_v = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, A);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
+  const bool holds = !grad_y_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
     #pragma unroll
@@ -435,8 +430,8 @@ inline void vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_v = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_v_pieces_items[ITEMS];
     load_items(grad_v_pieces_items, grad_v_pieces_ptr, 0, 1, span, true);
     #pragma unroll
@@ -468,12 +463,11 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const float tangent_y = float(tangent_v_ptr[0]);
   float tangent_y_items[ITEMS];
+  const float tangent_y = float(tangent_v_ptr[0]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     tangent_y_items[i] = tangent_y;
@@ -497,14 +491,13 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const float v_real = float(v_ptr[0]);
-  const float v_imag = float(v_ptr[1]);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const float v_real = float(v_ptr[0]);
+  const float v_imag = float(v_ptr[1]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     y_items[i] = v_real;
@@ -544,15 +537,16 @@ inline void complex_vjp(
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-    lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
     lane_grad_v_real += col_inside ? grad_y_real : 0.0f;
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[0] = T(grad_v_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[1] = T(grad_v_imag);
+  if (mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -577,8 +571,8 @@ inline void complex_vjp_wide(
 
   float lane_grad_v_imag = 0.0f;
   float lane_grad_v_real = 0.0f;
-  for (long start = 0; start < A; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, A);
+  for (long first_col = 0; first_col < A; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, A);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -586,16 +580,17 @@ inline void complex_vjp_wide(
       const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
       const long grad_y_offset_2 = grad_y_offset * 2;
       const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
       const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_v_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[0] = T(grad_v_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[1] = T(grad_v_imag);
+  if (mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -619,15 +614,14 @@ inline void complex_vjp_pieces(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
   float lane_grad_v_imag = 0.0f;
   float lane_grad_v_real = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, A);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -635,16 +629,17 @@ inline void complex_vjp_pieces(
       const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
       const long grad_y_offset_2 = grad_y_offset * 2;
       const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
-      lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
       const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+      lane_grad_v_imag += col_inside ? grad_y_imag : 0.0f;
       lane_grad_v_real += col_inside ? grad_y_real : 0.0f;
     }
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  if (row_inside && team.lane == 0) grad_v_real_pieces_ptr[piece] = grad_v_real;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_v_real_pieces_ptr[piece] = grad_v_real;
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
+  if (mask) grad_v_imag_pieces_ptr[piece] = grad_v_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -669,8 +664,8 @@ inline void complex_vjp_join(
 
   float lane_grad_v_imag = 0.0f;
   float lane_grad_v_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_v_imag_pieces_items[ITEMS];
     load_items(grad_v_imag_pieces_items, grad_v_imag_pieces_ptr, 0, 1, span, true);
     float grad_v_real_pieces_items[ITEMS];
@@ -680,16 +675,17 @@ inline void complex_vjp_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_v_imag_pieces = grad_v_imag_pieces_items[i];
-      lane_grad_v_imag += col_inside ? grad_v_imag_pieces : 0.0f;
       const float grad_v_real_pieces = grad_v_real_pieces_items[i];
+      lane_grad_v_imag += col_inside ? grad_v_imag_pieces : 0.0f;
       lane_grad_v_real += col_inside ? grad_v_real_pieces : 0.0f;
     }
   }
 
   const float grad_v_real = team_reduce<Sum>(lane_grad_v_real, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[0] = T(grad_v_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_v_ptr[0] = T(grad_v_real);
   const float grad_v_imag = team_reduce<Sum>(lane_grad_v_imag, team, shared);
-  if (row_inside && team.lane == 0) grad_v_ptr[1] = T(grad_v_imag);
+  if (mask) grad_v_ptr[1] = T(grad_v_imag);
 }
 
 // One tile per team.
@@ -708,14 +704,13 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
-  const float tangent_v_real = float(tangent_v_ptr[0]);
-  const float tangent_v_imag = float(tangent_v_ptr[1]);
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  const float tangent_v_real = float(tangent_v_ptr[0]);
+  const float tangent_v_imag = float(tangent_v_ptr[1]);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     tangent_y_items[i] = tangent_v_real;

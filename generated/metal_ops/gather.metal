@@ -191,16 +191,16 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -223,8 +223,8 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -236,16 +236,15 @@ inline void bool_forward(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const bool x_taken = mask_2 ? bool(x_ptr[x_offset]) : false;
+    const bool x_taken = a_inside && row_inside && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = a_inside && x_taken;
     const long y_offset = strided_offset(col, w_axes, y_w_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
@@ -267,16 +266,16 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -299,8 +298,8 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -312,12 +311,12 @@ inline void int_forward(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && row_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -342,16 +341,16 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -374,8 +373,8 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -387,16 +386,15 @@ inline void forward(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
-    const bool mask_2 = a_inside && row_inside && col_inside;
-    const float x_taken = mask_2 ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_taken = a_inside && row_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = a_inside ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, w_axes, y_w_strides);
     if (row_inside && col_inside) y_ptr[y_row + y_offset] = T(y);
@@ -418,15 +416,15 @@ inline void vjp_scatter(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
@@ -445,38 +443,19 @@ inline void vjp_scatter(
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   const bool grad_y_is_packed = sole_stride(grad_y_w_strides) == 1 || W == 1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const bool mask = row_inside && grad_y_is_packed;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, mask);
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, 1, span, row_inside && grad_y_is_packed);
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-    }
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask_3 = row_inside && col_inside;
+    const bool mask = row_inside && col_inside;
     const long grad_y_offset_2 = grad_y_row + grad_y_offset;
-    const float grad_y_scattered = mask_3 && holds ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    const float grad_y_scattered = mask && holds ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
@@ -489,13 +468,15 @@ inline void vjp_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
-    if (mask_3 && a_inside) scatter_add(grad_x_2_ptr + a, a_inside ? grad_y : 0.0f);
+    const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+    if (mask && a_inside) scatter_add(grad_x_2_ptr + a, a_inside ? grad_y : 0.0f);
   }
 }
 
@@ -515,13 +496,12 @@ inline void vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   float grad_x_2_items[ITEMS];
   load_items(grad_x_2_items, grad_x_2_ptr, 0, 1, span, true);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_x_2_items[i];
@@ -545,16 +525,16 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -577,8 +557,8 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -590,12 +570,12 @@ inline void jvp(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const bool mask_2 = a_inside && row_inside && col_inside;
@@ -621,16 +601,16 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -653,8 +633,8 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -666,23 +646,23 @@ inline void complex_forward(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool mask_2 = a_inside && row_inside && col_inside;
     const float x_taken = mask_2 ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_taken_2 = mask_2 ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = a_inside ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, w_axes, y_w_strides);
     const long y_offset_2 = (y_row + y_offset) * 2;
     const bool mask_3 = row_inside && col_inside;
     if (mask_3) y_ptr[y_offset_2] = T(y_real);
-    const float x_taken_2 = mask_2 ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_imag = a_inside ? x_taken_2 : 0.0f;
     if (mask_3) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
@@ -703,15 +683,15 @@ inline void complex_vjp_scatter_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
@@ -733,33 +713,15 @@ inline void complex_vjp_scatter_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-    }
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2;
-    const float grad_y_real = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float grad_y_real = mask ? float(grad_y_ptr[(grad_y_row + grad_y_offset) * 2]) : 0.0f;
+    bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
+      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
       const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
       const long convert_t1 = long(t1);
       const bool has_top_bit = convert_t1 < 0;
@@ -767,13 +729,14 @@ inline void complex_vjp_scatter_1(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
-    if (mask_2 && a_inside) scatter_add(grad_x_real_ptr + a, a_inside ? grad_y_real : 0.0f);
+    if (mask && a_inside) scatter_add(grad_x_real_ptr + a, a_inside ? grad_y_real : 0.0f);
   }
 }
 
@@ -792,15 +755,15 @@ inline void complex_vjp_scatter_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_shape = ints + ints[12];
   const Ints a_pitch = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
@@ -822,33 +785,16 @@ inline void complex_vjp_scatter_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
-    }
     const long grad_y_offset = strided_offset(col, w_axes, grad_y_w_strides);
-    const bool mask_2 = row_inside && col_inside;
+    const bool mask = row_inside && col_inside;
     const long grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2 + 1;
-    const float grad_y_imag = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    bool a_inside = true;
     long a = 0;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
+      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
       const I t1 = from_start_index_map[1 + r] != 0 ? idx_taken : I(0);
       const long convert_t1 = long(t1);
       const bool has_top_bit = convert_t1 < 0;
@@ -856,13 +802,14 @@ inline void complex_vjp_scatter_2(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
       a += position * a_pitch[1 + r];
     }
-    if (mask_2 && a_inside) scatter_add(grad_x_imag_ptr + a, a_inside ? grad_y_imag : 0.0f);
+    if (mask && a_inside) scatter_add(grad_x_imag_ptr + a, a_inside ? grad_y_imag : 0.0f);
   }
 }
 
@@ -884,21 +831,20 @@ inline void complex_vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   float grad_x_real_items[ITEMS];
   load_items(grad_x_real_items, grad_x_real_ptr, 0, 1, span, true);
   float grad_x_imag_items[ITEMS];
   load_items(grad_x_imag_items, grad_x_imag_ptr, 0, 1, span, true);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x_real = grad_x_real_items[i];
-    grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_x_imag_items[i];
+    grad_x_items[i] = grad_x_real;
     grad_x_items_2[i] = grad_x_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -920,16 +866,16 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_start_index_map = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_start_index_map = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -952,8 +898,8 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -965,23 +911,23 @@ inline void complex_jvp(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool mask_2 = a_inside && row_inside && col_inside;
     const float tangent_y_real = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_y_imag = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
     const long tangent_y_offset = strided_offset(col, w_axes, tangent_y_w_strides);
     const long tangent_y_offset_2 = (tangent_y_row + tangent_y_offset) * 2;
     const bool mask_3 = row_inside && col_inside;
     if (mask_3) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real_2);
-    const float tangent_y_imag = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
     if (mask_3) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag_2);
   }

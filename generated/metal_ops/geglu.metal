@@ -188,22 +188,22 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
   float gate_items[ITEMS];
   load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
+  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
   float up_items[ITEMS];
   load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float gate = gate_items[i];
+    const float up = up_items[i];
     const float raised = maximum(gate, -30.0f);
     const float bounded = minimum(raised, 30.0f);
     const float logit = bounded * (1.5957692f + 0.071354814f * (bounded * bounded));
     const float weight = sigmoid(logit);
     const float gelu_tanh_out = raised * weight;
-    const float up = up_items[i];
     const float y = gelu_tanh_out * up;
     y_items[i] = y;
   }
@@ -245,29 +245,28 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
-  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float up_items[ITEMS];
-  if (has_grad_gate) load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
-  float gate_items[ITEMS];
-  load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
   float grad_gate_items[ITEMS];
   float grad_up_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
+  float up_items[ITEMS];
+  if (has_grad_gate) load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
+  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
+  float gate_items[ITEMS];
+  load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     const float gate = gate_items[i];
+    const float up = has_grad_gate ? up_items[i] : 0.0f;
     const float raised = maximum(gate, -30.0f);
     const float bounded = minimum(raised, 30.0f);
     const float square_bounded = bounded * bounded;
     const float logit = bounded * (1.5957692f + 0.071354814f * square_bounded);
     const float weight = sigmoid(logit);
     if (has_grad_gate) {
-      const float up = up_items[i];
       const float grad_gelu_tanh_out = grad_y * up;
       const float growth = logit + 0.14270963f * (square_bounded * bounded);
       const float lower = sigmoid(-precise::fabs(logit));
@@ -282,18 +281,18 @@ inline void vjp(
   }
   if (has_grad_gate) {
     if (gate_is_stretched) {
-      store_items(grad_gate_items, reinterpret_cast<device float*>(grad_gate_ptr), position, 1,
+      store_items(grad_gate_items, reinterpret_cast<device float*>(grad_gate_ptr), row * cols, 1,
           span, row_inside);
     } else {
-      store_items(grad_gate_items, grad_gate_ptr, position, 1, span, row_inside);
+      store_items(grad_gate_items, grad_gate_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_up) {
     if (up_is_stretched) {
-      store_items(grad_up_items, reinterpret_cast<device float*>(grad_up_ptr), position, 1, span,
+      store_items(grad_up_items, reinterpret_cast<device float*>(grad_up_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_up_items, grad_up_ptr, position, 1, span, row_inside);
+      store_items(grad_up_items, grad_up_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -333,33 +332,35 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_gate_row = has_tangent_gate ?
       strided_offset(row, outer_axes, tangent_gate_outer_strides) : 0;
-  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long up_row = has_tangent_gate ? strided_offset(row, outer_axes, up_outer_strides) : 0;
-  const long tangent_up_row = has_tangent_up ?
-      strided_offset(row, outer_axes, tangent_up_outer_strides) : 0;
   float tangent_gate_items[ITEMS];
   if (has_tangent_gate) {
     load_items(tangent_gate_items, tangent_gate_ptr, tangent_gate_row, tangent_gate_inner_stride,
         span, row_inside);
   }
+  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
   float gate_items[ITEMS];
   load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
+  const long up_row = has_tangent_gate ? strided_offset(row, outer_axes, up_outer_strides) : 0;
   float up_items[ITEMS];
   if (has_tangent_gate) {
     load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
   }
+  const long tangent_up_row = has_tangent_up ?
+      strided_offset(row, outer_axes, tangent_up_outer_strides) : 0;
   float tangent_up_items[ITEMS];
   if (has_tangent_up) {
     load_items(tangent_up_items, tangent_up_ptr, tangent_up_row, tangent_up_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const float tangent_gate = has_tangent_gate ? tangent_gate_items[i] : 0.0f;
     const float gate = gate_items[i];
+    const float tangent_gate = has_tangent_gate ? tangent_gate_items[i] : 0.0f;
+    const float up = has_tangent_gate ? up_items[i] : 0.0f;
+    const float tangent_up = has_tangent_up ? tangent_up_items[i] : 0.0f;
     const float raised = maximum(gate, -30.0f);
     const float bounded = minimum(raised, 30.0f);
     const float square_bounded = bounded * bounded;
@@ -369,9 +370,7 @@ inline void jvp(
     const float lower = has_tangent_gate ? sigmoid(-precise::fabs(logit)) : 0.0f;
     const float t1 = has_tangent_gate ? weight + growth * (lower - lower * lower) : 0.0f;
     const float tangent_gelu_tanh_out = has_tangent_gate ? tangent_gate * t1 : 0.0f;
-    const float up = has_tangent_gate ? up_items[i] : 0.0f;
     const float gelu_tanh_out = has_tangent_up ? raised * weight : 0.0f;
-    const float tangent_up = has_tangent_up ? tangent_up_items[i] : 0.0f;
     const float t2 = has_tangent_gate ? tangent_gelu_tanh_out * up : 0.0f;
     const float tangent_y = t2 + (has_tangent_up ? gelu_tanh_out * tangent_up : 0.0f);
     tangent_y_items[i] = tangent_y;

@@ -166,13 +166,13 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool a = a_items[i];
@@ -209,13 +209,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
@@ -252,13 +252,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];

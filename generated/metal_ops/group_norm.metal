@@ -251,18 +251,17 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, cols);
 
+  float lane_sum_x = 0.0f;
   const bool holds = x_c_stride == outer * inner || C == 1;
   const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool holds_3 = x_inner_stride == 1 || inner == 1;
   const bool x_is_packed = holds && holds_2 && holds_3;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds && holds_2 && holds_3;
-  const bool holds_4 = !x_is_packed;
-  float lane_sum_x = 0.0f;
   const long x_offset = b * x_b_stride + g * x_g_stride;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, 1, span, mask);
+  load_items(x_items, x_ptr, x_offset, 1, span, row_inside && holds && holds_2 && holds_3);
+  const bool holds_4 = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -273,16 +272,16 @@ inline void forward(
     const long outer_2 = index_remainder(t1, outer);
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask_2 = row_inside && col_inside;
+    const bool mask = row_inside && col_inside;
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_sum_x += col_inside ? x : 0.0f;
   }
 
+  float lane_variance_sum = 0.0f;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(C * batch);
-  float lane_variance_sum = 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -293,18 +292,18 @@ inline void forward(
     const long outer_2 = index_remainder(t1, outer);
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask_2 = row_inside && col_inside;
+    const bool mask = row_inside && col_inside;
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -315,26 +314,27 @@ inline void forward(
     const long outer_2 = index_remainder(t1, outer);
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
-    const bool mask_2 = row_inside && col_inside;
+    const bool mask = row_inside && col_inside;
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
+    const float weight = has_weight ? (mask ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+    const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
+    const float bias = has_bias ? (mask ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     const float normed = centered * rstd;
-    const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
-    const float weight = has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
-    const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
-    const float bias = has_bias ? (mask_2 ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
     const float y = normed * weight + bias;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
 
+  const bool mask_2 = row_inside && team.lane == 0;
   if (has_variance) {
-    if (row_inside && team.lane == 0) variance_ptr[row] = variance;
+    if (mask_2) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (row_inside && team.lane == 0) center_ptr[row] = center;
+    if (mask_2) center_ptr[row] = center;
   }
 }
 
@@ -381,6 +381,10 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_squares = 0.0f;
+  float lane_mean = 0.0f;
+  float lane_count = 0.0f;
+  float lane_sum_x = 0.0f;
   const bool holds = x_c_stride == outer * inner || C == 1;
   const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool holds_3 = x_inner_stride == 1 || inner == 1;
@@ -389,12 +393,8 @@ inline void forward_wide(
   const long g = index_remainder(row, G);
   const bool mask = row_inside && holds && holds_2 && holds_3;
   const bool holds_4 = !x_is_packed;
-  float lane_squares = 0.0f;
-  float lane_mean = 0.0f;
-  float lane_count = 0.0f;
-  float lane_sum_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long x_offset = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
@@ -408,10 +408,9 @@ inline void forward_wide(
       const long outer_2 = index_remainder(t1, outer);
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
       const bool mask_2 = row_inside && col_inside;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -430,12 +429,12 @@ inline void forward_wide(
   const float variance_sum = team_reduce<Sum>(t2, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float y_items[ITEMS];
     const long x_offset = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -446,28 +445,28 @@ inline void forward_wide(
       const long outer_2 = index_remainder(t1, outer);
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
       const bool mask_2 = row_inside && col_inside;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_4]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      const float normed = centered * rstd;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
       const float bias = has_bias ? (mask_2 ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+      const float x = x_is_packed ? x_packed : x_scattered;
+      const float centered = x - center;
+      const float normed = centered * rstd;
       const float y = normed * weight + bias;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
   }
 
+  const bool mask_3 = row_inside && team.lane == 0;
   if (has_variance) {
-    if (row_inside && team.lane == 0) variance_ptr[row] = variance;
+    if (mask_3) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (row_inside && team.lane == 0) center_ptr[row] = center;
+    if (mask_3) center_ptr[row] = center;
   }
 }
 
@@ -486,11 +485,11 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long outer = ints[4];
-  const long inner = ints[5];
-  const long C = ints[6];
-  const long G = ints[7];
-  const long width = ints[8];
+  const long width = ints[4];
+  const long outer = ints[5];
+  const long inner = ints[6];
+  const long C = ints[7];
+  const long G = ints[8];
   const Ints outer_axes = ints + ints[9];
   const long x_c_stride = ints[10];
   const long x_inner_stride = ints[11];
@@ -503,6 +502,12 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_squares = 0.0f;
+  float lane_mean = 0.0f;
+  float lane_count = 0.0f;
+  float lane_sum_x = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
   const bool holds = x_c_stride == outer * inner || C == 1;
   const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool holds_3 = x_inner_stride == 1 || inner == 1;
@@ -511,14 +516,8 @@ inline void forward_pieces(
   const long g = index_remainder(row, G);
   const bool mask = row_inside && holds && holds_2 && holds_3;
   const bool holds_4 = !x_is_packed;
-  float lane_squares = 0.0f;
-  float lane_mean = 0.0f;
-  float lane_count = 0.0f;
-  float lane_sum_x = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long x_offset = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
@@ -532,10 +531,9 @@ inline void forward_pieces(
       const long outer_2 = index_remainder(t1, outer);
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
       const bool mask_2 = row_inside && col_inside && holds_4;
-      const float x_scattered = mask_2 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const float x_scattered = mask_2 ? float(x_ptr[x_offset_3]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -549,11 +547,12 @@ inline void forward_pieces(
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) sum_x_pieces_ptr[position] = sum_x;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) sum_x_pieces_ptr[position] = sum_x;
   const float lane_offset = lane_mean - sum_x / float(min(cols - piece_start, width));
   const float t2 = lane_squares + lane_count * lane_offset * lane_offset;
   const float piece_variance_sum = team_reduce<Sum>(t2, team, shared);
-  if (row_inside && team.lane == 0) variance_sum_pieces_ptr[position] = piece_variance_sum;
+  if (mask_3) variance_sum_pieces_ptr[position] = piece_variance_sum;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -605,11 +604,10 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_x = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float sum_x_pieces_items[ITEMS];
-    load_items(sum_x_pieces_items, sum_x_pieces_ptr, position, 1, span, row_inside);
+    load_items(sum_x_pieces_items, sum_x_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -619,28 +617,30 @@ inline void forward_join(
     }
   }
 
+  float lane_variance_sum = 0.0f;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(C * batch);
-  float lane_variance_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float variance_sum_pieces_items[ITEMS];
-    load_items(variance_sum_pieces_items, variance_sum_pieces_ptr, position, 1, span, row_inside);
+    load_items(variance_sum_pieces_items, variance_sum_pieces_ptr, row * pieces, 1, span,
+        row_inside);
     float sum_x_pieces_items[ITEMS];
-    load_items(sum_x_pieces_items, sum_x_pieces_ptr, position, 1, span, row_inside);
+    load_items(sum_x_pieces_items, sum_x_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
-      const float t1 = float(min(cols - col * width, width));
       const float sum_x_pieces = sum_x_pieces_items[i];
+      const float t1 = float(min(cols - col * width, width));
       const float t2 = sum_x_pieces / t1 - center;
       lane_variance_sum += col_inside ? variance_sum_pieces + t1 * (t2 * t2) : 0.0f;
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
   const bool holds = x_c_stride == outer * inner || C == 1;
   const bool holds_2 = sole_stride(x_outer_strides) == inner || outer == 1;
   const bool holds_3 = x_inner_stride == 1 || inner == 1;
@@ -652,14 +652,12 @@ inline void forward_join(
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     const long x_offset = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -670,29 +668,28 @@ inline void forward_join(
       const long outer_2 = index_remainder(t3, outer);
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
       const bool mask_2 = row_inside && col_inside;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_4]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      const float normed = centered * rstd;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_2 && holds_4 ? float(x_ptr[x_offset_3]) : 0.0f;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
       const long bias_offset = has_bias ? g * bias_g_stride + c * bias_c_stride : 0;
       const float bias = has_bias ? (mask_2 ? float(bias_ptr[bias_offset]) : 0.0f) : 0.0f;
+      const float x = x_is_packed ? x_packed : x_scattered;
+      const float centered = x - center;
+      const float normed = centered * rstd;
       const float y = normed * weight + bias;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, row * cols, 1, span, row_inside);
   }
 
-  const bool mask_3 = row_inside && piece == 0;
+  const bool mask_3 = row_inside && piece == 0 && team.lane == 0;
   if (has_variance) {
-    if (mask_3 && team.lane == 0) variance_ptr[row] = variance;
+    if (mask_3) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask_3 && team.lane == 0) center_ptr[row] = center;
+    if (mask_3) center_ptr[row] = center;
   }
 }
 
@@ -722,8 +719,8 @@ inline void vjp(
   const long inner = ints[6];
   const long C = ints[7];
   const long batch = ints[8];
-  const bool has_weight = ints[9];
-  const bool has_grad_x = ints[10];
+  const bool has_grad_x = ints[9];
+  const bool has_weight = ints[10];
   const bool has_grad_weight_partial = ints[11];
   const bool has_grad_bias_partial = ints[12];
   const Ints outer_axes = ints + ints[13];
@@ -741,11 +738,13 @@ inline void vjp(
   const Ints x_outer_strides = ints + ints[25];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, cols);
-  const long strip = index_quotient(block, kept_rows);
-  const long kept = block - strip * kept_rows;
+  const long strip = index_quotient(team.index, kept_rows);
+  const long kept = team.index - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, cols);
+
+  float grad_weight_sum_items[ITEMS] = {};
+  float grad_bias_sum_items[ITEMS] = {};
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = grad_y_c_stride == position || holds;
@@ -760,66 +759,62 @@ inline void vjp(
   const bool holds_10 = x_inner_stride == 1 || holds_5;
   const bool x_is_packed = holds_8 && holds_9 && holds_10;
   const bool holds_11 = !x_is_packed;
-  float grad_weight_sum[ITEMS] = {};
-  float grad_bias_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float lane_grad_rstd = 0.0f;
+    float lane_grad_x_sum = 0.0f;
+    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
     const bool mask = row_inside && holds_2 && holds_4 && holds_6;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
+    const long x_offset = row * x_b_stride + kept * x_g_stride;
     const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
     const long position_2 = row * kept_rows + kept;
     const float center = row_inside ? float(center_ptr[position_2]) : 0.0f;
     const float variance = row_inside ? float(variance_ptr[position_2]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
-    float lane_grad_rstd = 0.0f;
-    float lane_grad_x_sum = 0.0f;
-    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
-    const long x_offset = row * x_b_stride + kept * x_g_stride;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float grad_y_packed = grad_y_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const bool mask_3 = row_inside && col_inside;
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
-      const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
-      const bool mask_4 = mask_3 && holds_7;
-      const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
-      const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      if (has_grad_x) {
+    if (has_grad_x) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const float grad_y_packed = grad_y_items[i];
+        const long t1 = index_quotient(col, inner);
+        const long c = index_quotient(t1, outer);
+        const long outer_2 = index_remainder(t1, outer);
+        const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
+        const long inner_2 = index_remainder(col, inner);
+        const bool mask_3 = row_inside && col_inside;
+        const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
+        const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
+        const bool mask_4 = mask_3 && holds_7;
+        const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
         const long weight_offset = has_weight ? kept * weight_g_stride + c * weight_c_stride : 0;
         const float weight = has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) :
             1.0f;
+        const float x_packed = x_items[i];
+        const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+        const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
+        const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
+        const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
+        const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
         const float grad_normed = grad_y * weight;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
         const float t2 = grad_normed * rstd;
         lane_grad_x_sum += col_inside ? t2 : 0.0f;
       }
     }
-
+    float grad_x_items[ITEMS];
     const float grad_x_sum = has_grad_x ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
     const float t3 = grad_x_sum / float(C * batch);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
     const float t4 = grad_rstd / float(C * batch) / variance;
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -835,37 +830,40 @@ inline void vjp(
       const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
       const bool mask_4 = mask_3 && holds_7;
       const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float x_packed = x_items[i];
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long x_offset_4 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
+          weight_c_stride : 0;
+      const float weight = has_grad_x ?
+          (has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
+      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       const float normed = centered * rstd;
       if (has_grad_x) {
-        const long weight_offset = has_weight ? kept * weight_g_stride + c * weight_c_stride : 0;
-        const float weight = has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) :
-            1.0f;
         const float grad_normed = grad_y * weight;
         const float t2 = grad_normed * rstd;
         const float grad_x = t2 - t3 - t4 * normed;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * normed : 0.0f;
-      if (has_grad_bias_partial) grad_bias_sum[i] += row_inside ? grad_y : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * normed : 0.0f;
+      }
+      if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) {
       store_items(grad_x_items, grad_x_ptr, position_2 * cols, 1, span, row_inside);
     }
   }
-
-  const long position_3 = (strip * kept_rows + kept) * cols;
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, position_3, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, (strip * kept_rows + kept) * cols,
+        1, span, strip_inside);
   }
   if (has_grad_bias_partial) {
-    store_items(grad_bias_sum, grad_bias_partial_ptr, position_3, 1, span, strip_inside);
+    store_items(grad_bias_sum_items, grad_bias_partial_ptr, (strip * kept_rows + kept) * cols, 1,
+        span, strip_inside);
   }
 }
 
@@ -911,6 +909,8 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_rstd = 0.0f;
+  float lane_grad_x_sum = 0.0f;
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = grad_y_c_stride == position || holds;
@@ -932,10 +932,8 @@ inline void vjp_statistics(
   const float center = row_inside ? float(center_ptr[row]) : 0.0f;
   const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
   const float rstd = precise::rsqrt(variance);
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long grad_y_offset = b * grad_y_b_stride + g * grad_y_g_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
@@ -952,20 +950,19 @@ inline void vjp_statistics(
       const long outer_2 = index_remainder(t1, outer);
       const long grad_y_offset_2 = strided_offset(outer_2, outer_axes, grad_y_outer_strides);
       const long inner_2 = index_remainder(col, inner);
-      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
       const bool mask_3 = row_inside && col_inside;
+      const long grad_y_offset_3 = grad_y_offset + c * grad_y_c_stride + grad_y_offset_2;
       const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
       const bool mask_4 = mask_3 && holds_7;
       const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
-      const float grad_normed = grad_y * weight;
       const float x_packed = x_items[i];
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
+      const float grad_normed = grad_y * weight;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
@@ -974,9 +971,10 @@ inline void vjp_statistics(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool mask_5 = row_inside && team.lane == 0;
+  if (mask_5) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+  if (mask_5) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -999,13 +997,13 @@ inline void vjp_pieces(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long outer = ints[4];
-  const long inner = ints[5];
-  const long C = ints[6];
-  const long G = ints[7];
-  const long width = ints[8];
-  const bool has_weight = ints[9];
-  const bool has_grad_rstd_pieces = ints[10];
+  const long width = ints[4];
+  const long outer = ints[5];
+  const long inner = ints[6];
+  const long C = ints[7];
+  const long G = ints[8];
+  const bool has_grad_rstd_pieces = ints[9];
+  const bool has_weight = ints[10];
   const bool has_grad_x_sum_pieces = ints[11];
   const Ints outer_axes = ints + ints[12];
   const long grad_y_c_stride = ints[13];
@@ -1026,6 +1024,10 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_rstd = 0.0f;
+  float lane_grad_x_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = grad_y_c_stride == position || holds;
@@ -1048,12 +1050,8 @@ inline void vjp_pieces(
   const float variance = has_grad_x_sum_pieces ? (row_inside ? float(variance_ptr[row]) : 0.0f) :
       0.0f;
   const float rstd = precise::rsqrt(variance);
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long grad_y_offset = b * grad_y_b_stride + g * grad_y_g_stride;
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
@@ -1075,16 +1073,18 @@ inline void vjp_pieces(
       const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
       const bool mask_4 = mask_3 && holds_7;
       const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const long weight_offset = has_weight ? g * weight_g_stride + c * weight_c_stride : 0;
       const float weight = has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f;
+      const float x_packed = has_grad_rstd_pieces ? x_items[i] : 0.0f;
+      const long x_offset_2 = has_grad_rstd_pieces ?
+          strided_offset(outer_2, outer_axes, x_outer_strides) : 0;
+      const long x_offset_3 = has_grad_rstd_pieces ? x_offset + c * x_c_stride + x_offset_2 : 0;
+      const long x_offset_4 = has_grad_rstd_pieces ? x_offset_3 + inner_2 * x_inner_stride : 0;
+      const float x_scattered = has_grad_rstd_pieces ?
+          (mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f) : 0.0f;
+      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float grad_normed = grad_y * weight;
       if (has_grad_rstd_pieces) {
-        const float x_packed = x_items[i];
-        const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-        const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-        const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-        const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_4]) : 0.0f;
         const float x = x_is_packed ? x_packed : x_scattered;
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
@@ -1094,13 +1094,14 @@ inline void vjp_pieces(
   }
 
   const long position_2 = row * pieces + piece;
+  const bool mask_5 = row_inside && team.lane == 0;
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_pieces_ptr[position_2] = grad_x_sum;
+    if (mask_5) grad_x_sum_pieces_ptr[position_2] = grad_x_sum;
   }
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (row_inside && team.lane == 0) grad_rstd_pieces_ptr[position_2] = grad_rstd;
+    if (mask_5) grad_rstd_pieces_ptr[position_2] = grad_rstd;
   }
 }
 
@@ -1127,28 +1128,28 @@ inline void vjp_join(
 
   float lane_grad_rstd = 0.0f;
   float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_rstd_pieces_items[ITEMS];
-    load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, row * cols, 1, span, row_inside);
     float grad_x_sum_pieces_items[ITEMS];
-    load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_rstd_pieces = grad_rstd_pieces_items[i];
-      lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
       const float grad_x_sum_pieces = grad_x_sum_pieces_items[i];
+      lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
       lane_grad_x_sum += col_inside ? grad_x_sum_pieces : 0.0f;
     }
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+  if (mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
@@ -1180,31 +1181,34 @@ inline void vjp_wide(
   const long inner = ints[7];
   const long C = ints[8];
   const long batch = ints[9];
-  const bool has_weight = ints[10];
-  const bool has_grad_weight_partial = ints[11];
-  const bool has_grad_bias_partial = ints[12];
-  const bool has_grad_x = ints[13];
+  const bool has_grad_x = ints[10];
+  const bool has_weight = ints[11];
+  const bool has_grad_weight_partial = ints[12];
+  const bool has_grad_bias_partial = ints[13];
   const Ints outer_axes = ints + ints[14];
   const long grad_y_c_stride = ints[15];
   const long grad_y_inner_stride = ints[16];
   const long grad_y_b_stride = ints[17];
   const long grad_y_g_stride = ints[18];
   const Ints grad_y_outer_strides = ints + ints[19];
-  const long x_c_stride = ints[20];
-  const long x_inner_stride = ints[21];
-  const long x_b_stride = ints[22];
-  const long x_g_stride = ints[23];
-  const Ints x_outer_strides = ints + ints[24];
-  const long weight_g_stride = ints[25];
-  const long weight_c_stride = ints[26];
+  const long weight_g_stride = ints[20];
+  const long weight_c_stride = ints[21];
+  const long x_c_stride = ints[22];
+  const long x_inner_stride = ints[23];
+  const long x_b_stride = ints[24];
+  const long x_g_stride = ints[25];
+  const Ints x_outer_strides = ints + ints[26];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, cols);
   const long strip = index_quotient(block, kept_rows);
   const long kept = block - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, cols);
+
+  float grad_weight_sum_items[ITEMS] = {};
+  float grad_bias_sum_items[ITEMS] = {};
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = grad_y_c_stride == position || holds;
@@ -1219,15 +1223,15 @@ inline void vjp_wide(
   const bool holds_10 = x_inner_stride == 1 || holds_5;
   const bool x_is_packed = holds_8 && holds_9 && holds_10;
   const bool holds_11 = !x_is_packed;
-  float grad_weight_sum[ITEMS] = {};
-  float grad_bias_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float grad_x_items[ITEMS];
+    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
     const bool mask = row_inside && holds_2 && holds_4 && holds_6;
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
     const long position_2 = row * kept_rows + kept;
     const float variance = row_inside ? float(variance_ptr[position_2]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
@@ -1237,15 +1241,11 @@ inline void vjp_wide(
     const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[position_2]) : 0.0f) :
         0.0f;
     const float t2 = grad_rstd / float(C * batch) / variance;
-    const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
-    const float center = row_inside ? float(center_ptr[position_2]) : 0.0f;
-    const long grad_y_offset = row * grad_y_b_stride + kept * grad_y_g_stride;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_offset, 1, span, mask);
     const long x_offset = row * x_b_stride + kept * x_g_stride;
+    const bool mask_2 = row_inside && holds_8 && holds_9 && holds_10;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask_2);
-    float grad_x_items[ITEMS];
+    const float center = row_inside ? float(center_ptr[position_2]) : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1261,36 +1261,39 @@ inline void vjp_wide(
       const long grad_y_offset_4 = grad_y_offset_3 + inner_2 * grad_y_inner_stride;
       const bool mask_4 = mask_3 && holds_7;
       const float grad_y_scattered = mask_4 ? float(grad_y_ptr[grad_y_offset_4]) : 0.0f;
-      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float x_packed = x_items[i];
       const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
       const float x_scattered = mask_3 && holds_11 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const long weight_offset = has_grad_x && has_weight ? kept * weight_g_stride + c *
+          weight_c_stride : 0;
+      const float weight = has_grad_x ?
+          (has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
+      const float grad_y = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float centered = x - center;
       const float normed = centered * rstd;
       if (has_grad_x) {
-        const long weight_offset = has_weight ? kept * weight_g_stride + c * weight_c_stride : 0;
-        const float weight = has_weight ? (col_inside ? float(weight_ptr[weight_offset]) : 0.0f) :
-            1.0f;
         const float grad_normed = grad_y * weight;
         const float grad_x = grad_normed * rstd - t1 - t2 * normed;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * normed : 0.0f;
-      if (has_grad_bias_partial) grad_bias_sum[i] += row_inside ? grad_y : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * normed : 0.0f;
+      }
+      if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) {
       store_items(grad_x_items, grad_x_ptr, position_2 * cols, 1, span, row_inside);
     }
   }
-
-  const long position_3 = (strip * kept_rows + kept) * cols;
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, position_3, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, (strip * kept_rows + kept) * cols,
+        1, span, strip_inside);
   }
   if (has_grad_bias_partial) {
-    store_items(grad_bias_sum, grad_bias_partial_ptr, position_3, 1, span, strip_inside);
+    store_items(grad_bias_sum_items, grad_bias_partial_ptr, (strip * kept_rows + kept) * cols, 1,
+        span, strip_inside);
   }
 }
 
@@ -1321,8 +1324,8 @@ inline void vjp_finish(
 
   float lane_grad_bias = 0.0f;
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1333,24 +1336,23 @@ inline void vjp_finish(
       const long inner_2 = index_remainder(col, inner);
       const long position = ((strips_2 * rows + row) * outer + outer_2) * inner + inner_2;
       const bool mask = row_inside && col_inside;
-      if (has_grad_bias) {
-        const float grad_bias_partial = mask ? float(grad_bias_partial_ptr[position]) : 0.0f;
-        lane_grad_bias += col_inside ? grad_bias_partial : 0.0f;
-      }
-      if (has_grad_weight) {
-        const float grad_weight_partial = mask ? float(grad_weight_partial_ptr[position]) : 0.0f;
-        lane_grad_weight += col_inside ? grad_weight_partial : 0.0f;
-      }
+      const float grad_bias_partial = has_grad_bias ?
+          (mask ? float(grad_bias_partial_ptr[position]) : 0.0f) : 0.0f;
+      const float grad_weight_partial = has_grad_weight ?
+          (mask ? float(grad_weight_partial_ptr[position]) : 0.0f) : 0.0f;
+      if (has_grad_bias) lane_grad_bias += col_inside ? grad_bias_partial : 0.0f;
+      if (has_grad_weight) lane_grad_weight += col_inside ? grad_weight_partial : 0.0f;
     }
   }
 
+  const bool mask_2 = row_inside && team.lane == 0;
   if (has_grad_weight) {
     const float grad_weight = team_reduce<Sum>(lane_grad_weight, team, shared);
-    if (row_inside && team.lane == 0) grad_weight_ptr[row] = W(grad_weight);
+    if (mask_2) grad_weight_ptr[row] = W(grad_weight);
   }
   if (has_grad_bias) {
     const float grad_bias = team_reduce<Sum>(lane_grad_bias, team, shared);
-    if (row_inside && team.lane == 0) grad_bias_ptr[row] = W(grad_bias);
+    if (mask_2) grad_bias_ptr[row] = W(grad_bias);
   }
 }
 
@@ -1406,6 +1408,8 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, cols);
 
+  float lane_sum_x = 0.0f;
+  float lane_tangent_center_sum = 0.0f;
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = x_c_stride == position || holds;
@@ -1416,86 +1420,90 @@ inline void jvp(
   const bool x_is_packed = holds_2 && holds_4 && holds_6;
   const long b = index_quotient(row, G);
   const long g = index_remainder(row, G);
-  const bool mask = row_inside && holds_2 && holds_4 && holds_6;
+  const long x_offset = b * x_b_stride + g * x_g_stride;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_offset, 1, span, row_inside && holds_2 && holds_4 && holds_6);
   const bool holds_7 = !x_is_packed;
   const bool holds_8 = has_tangent_x ? tangent_x_c_stride == position || holds : false;
   const bool holds_9 = has_tangent_x ? sole_stride(tangent_x_outer_strides) == inner || holds_3 :
       false;
   const bool holds_10 = has_tangent_x ? tangent_x_inner_stride == 1 || holds_5 : false;
   const bool tangent_x_is_packed = has_tangent_x ? holds_8 && holds_9 && holds_10 : false;
-  const bool mask_2 = has_tangent_x ? row_inside && holds_8 && holds_9 && holds_10 : false;
-  const bool holds_11 = has_tangent_x ? !tangent_x_is_packed : false;
-  float lane_sum_x = 0.0f;
-  float lane_tangent_center_sum = 0.0f;
-  const long x_offset = b * x_b_stride + g * x_g_stride;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_offset, 1, span, mask);
   const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
+  const bool mask = has_tangent_x ? row_inside && holds_8 && holds_9 && holds_10 : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
+    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask);
   }
+  const bool holds_11 = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
+    const float x_packed = x_items[i];
     const long t1 = index_quotient(col, inner);
     const long c = index_quotient(t1, outer);
     const long outer_2 = index_remainder(t1, outer);
-    const long inner_2 = index_remainder(col, inner);
-    const bool mask_3 = row_inside && col_inside;
-    const float x_packed = x_items[i];
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long inner_2 = index_remainder(col, inner);
+    const bool mask_2 = row_inside && col_inside;
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const long tangent_x_offset_2 = has_tangent_x ?
+        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
+    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
+    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
+        tangent_x_inner_stride : 0;
+    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const float tangent_x_scattered = has_tangent_x ?
+        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_sum_x += col_inside ? x : 0.0f;
     if (has_tangent_x) {
-      const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset_2 = strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
-      const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride +
-          tangent_x_offset_2;
-      const long tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_inner_stride;
-      const bool mask_4 = mask_3 && holds_11;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f;
       const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_center_sum += col_inside ? t2 : 0.0f;
     }
   }
 
-  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const float center = sum_x / float(C * batch);
   float lane_tangent_y_sum = 0.0f;
   float lane_variance_sum = 0.0f;
+  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
+  const float center = sum_x / float(C * batch);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
+    const float x_packed = x_items[i];
     const long t1 = index_quotient(col, inner);
     const long c = index_quotient(t1, outer);
     const long outer_2 = index_remainder(t1, outer);
-    const long inner_2 = index_remainder(col, inner);
-    const bool mask_3 = row_inside && col_inside;
-    const float x_packed = x_items[i];
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+    const long inner_2 = index_remainder(col, inner);
+    const bool mask_2 = row_inside && col_inside;
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const long tangent_x_offset_2 = has_tangent_x ?
+        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
+    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
+    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
+        tangent_x_inner_stride : 0;
+    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const float tangent_x_scattered = has_tangent_x ?
+        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     if (has_tangent_x) {
-      const float tangent_x_packed = tangent_x_items[i];
-      const long tangent_x_offset_2 = strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
-      const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride +
-          tangent_x_offset_2;
-      const long tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_inner_stride;
-      const bool mask_4 = mask_3 && holds_11;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f;
       const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_y_sum += col_inside ? t2 * centered : 0.0f;
     }
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
   }
 
+  float tangent_y_items[ITEMS];
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(C * batch) + eps;
   const float rstd = precise::rsqrt(variance);
@@ -1506,50 +1514,49 @@ inline void jvp(
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t4 = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const long t1 = index_quotient(col, inner);
     const long c = index_quotient(t1, outer);
-    const bool mask_3 = row_inside && col_inside;
+    const bool mask_2 = row_inside && col_inside;
     const long tangent_bias_offset = has_tangent_bias ? g * tangent_bias_g_stride + c *
         tangent_bias_c_stride : 0;
     const float tangent_bias = has_tangent_bias ?
-        (mask_3 ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
-    const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
-        weight_c_stride : 0;
-    const float weight = has_tangent_x ?
-        (has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
-    const float t5 = tangent_bias - (has_tangent_x ? t3 * weight : 0.0f);
-    const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
-        tangent_weight_c_stride : 0;
-    const float tangent_weight = has_tangent_weight || has_tangent_x ?
-        (has_tangent_weight ? (mask_3 ? float(tangent_weight_ptr[tangent_weight_offset]) : 0.0f) :
-        0.0f) : 0.0f;
+        (mask_2 ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
     const float x_packed = x_items[i];
     const long outer_2 = index_remainder(t1, outer);
     const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
     const long inner_2 = index_remainder(col, inner);
     const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
-    const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const float x_scattered = mask_2 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+    const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
+        weight_c_stride : 0;
+    const float weight = has_tangent_x ?
+        (has_weight ? (mask_2 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
+    const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
+        tangent_weight_c_stride : 0;
+    const float tangent_weight = has_tangent_weight || has_tangent_x ?
+        (has_tangent_weight ? (mask_2 ? float(tangent_weight_ptr[tangent_weight_offset]) : 0.0f) :
+        0.0f) : 0.0f;
+    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const long tangent_x_offset_2 = has_tangent_x ?
+        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
+    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
+    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
+    const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
+        tangent_x_inner_stride : 0;
+    const bool mask_3 = has_tangent_x ? mask_2 && holds_11 : false;
+    const float tangent_x_scattered = has_tangent_x ?
+        (mask_3 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
+    const float t5 = tangent_bias - (has_tangent_x ? t3 * weight : 0.0f);
     const float x = x_is_packed ? x_packed : x_scattered;
     const float centered = x - center;
     const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
     const float t6 = has_tangent_weight || has_tangent_x ?
         (tangent_weight - (has_tangent_x ? t4 * weight : 0.0f)) * normed : 0.0f;
     const float t7 = has_tangent_weight || has_tangent_x ? t5 + t6 : t5;
-    const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const long tangent_x_offset_2 = has_tangent_x ?
-        strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-    const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride +
-        tangent_x_offset_2 : 0;
-    const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + inner_2 *
-        tangent_x_inner_stride : 0;
-    const bool mask_4 = has_tangent_x ? mask_3 && holds_11 : false;
-    const float tangent_x_scattered = has_tangent_x ?
-        (mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f) : 0.0f;
     const float t2 = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
     const float tangent_y = has_tangent_x ? t7 + rstd * weight * t2 : t7;
@@ -1609,6 +1616,11 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_squares = 0.0f;
+  float lane_mean = 0.0f;
+  float lane_count = 0.0f;
+  float lane_sum_x = 0.0f;
+  float lane_tangent_center_sum = 0.0f;
   const long position = outer * inner;
   const bool holds = C == 1;
   const bool holds_2 = x_c_stride == position || holds;
@@ -1628,13 +1640,8 @@ inline void jvp_wide(
   const bool tangent_x_is_packed = has_tangent_x ? holds_8 && holds_9 && holds_10 : false;
   const bool mask_2 = has_tangent_x ? row_inside && holds_8 && holds_9 && holds_10 : false;
   const bool holds_11 = has_tangent_x ? !tangent_x_is_packed : false;
-  float lane_squares = 0.0f;
-  float lane_mean = 0.0f;
-  float lane_count = 0.0f;
-  float lane_sum_x = 0.0f;
-  float lane_tangent_center_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long x_offset = b * x_b_stride + g * x_g_stride;
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
@@ -1648,16 +1655,25 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float x_packed = x_items[i];
       const long t1 = index_quotient(col, inner);
       const long c = index_quotient(t1, outer);
       const long outer_2 = index_remainder(t1, outer);
+      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
       const long inner_2 = index_remainder(col, inner);
       const bool mask_3 = row_inside && col_inside;
-      const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_4]) : 0.0f;
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+      const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      const long tangent_x_offset_2 = has_tangent_x ?
+          strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
+      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
+      const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
+      const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
+          tangent_x_inner_stride : 0;
+      const bool mask_4 = has_tangent_x ? mask_3 && holds_11 : false;
+      const float tangent_x_scattered = has_tangent_x ?
+          (mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
@@ -1667,56 +1683,51 @@ inline void jvp_wide(
       if (col_inside) lane_count = counted;
       lane_sum_x += col_inside ? x : 0.0f;
       if (has_tangent_x) {
-        const float tangent_x_packed = tangent_x_items[i];
-        const long tangent_x_offset_2 =
-            strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
-        const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride +
-            tangent_x_offset_2;
-        const long tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_inner_stride;
-        const bool mask_4 = mask_3 && holds_11;
-        const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f;
         const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
         lane_tangent_center_sum += col_inside ? t2 : 0.0f;
       }
     }
   }
 
+  float lane_tangent_y_sum = 0.0f;
+  const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride : 0;
+  const long x_offset = b * x_b_stride + g * x_g_stride;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(C * batch);
-  float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; has_tangent_x && start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long tangent_x_offset = b * tangent_x_b_stride + g * tangent_x_g_stride;
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_offset, 1, span, mask);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < cols;
-      const float tangent_x_packed = tangent_x_items[i];
-      const long t1 = index_quotient(col, inner);
-      const long c = index_quotient(t1, outer);
-      const long outer_2 = index_remainder(t1, outer);
-      const long tangent_x_offset_2 = strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride +
-          tangent_x_offset_2;
-      const bool mask_3 = row_inside && col_inside;
-      const long tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_inner_stride;
-      const bool mask_4 = mask_3 && holds_11;
-      const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f;
-      const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      const float x_packed = x_items[i];
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_4]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      lane_tangent_y_sum += col_inside ? t2 * centered : 0.0f;
+  if (has_tangent_x) {
+    for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, cols);
+      float tangent_x_items[ITEMS];
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_offset, 1, span, mask);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < cols;
+        const float tangent_x_packed = tangent_x_items[i];
+        const long t1 = index_quotient(col, inner);
+        const long c = index_quotient(t1, outer);
+        const long outer_2 = index_remainder(t1, outer);
+        const long tangent_x_offset_2 =
+            strided_offset(outer_2, outer_axes, tangent_x_outer_strides);
+        const long inner_2 = index_remainder(col, inner);
+        const bool mask_3 = row_inside && col_inside;
+        const long tangent_x_offset_3 = tangent_x_offset + c * tangent_x_c_stride;
+        const long tangent_x_offset_4 = tangent_x_offset_3 + tangent_x_offset_2;
+        const long tangent_x_offset_5 = tangent_x_offset_4 + inner_2 * tangent_x_inner_stride;
+        const bool mask_4 = mask_3 && holds_11;
+        const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f;
+        const float x_packed = x_items[i];
+        const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+        const long x_offset_4 = x_offset + c * x_c_stride + x_offset_2;
+        const long x_offset_3 = x_offset_4 + inner_2 * x_inner_stride;
+        const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
+        const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
+        const float x = x_is_packed ? x_packed : x_scattered;
+        const float centered = x - center;
+        lane_tangent_y_sum += col_inside ? t2 * centered : 0.0f;
+      }
     }
   }
 
@@ -1732,18 +1743,15 @@ inline void jvp_wide(
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t5 = has_tangent_x ? tangent_y_sum / float(C * batch) / variance : 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long x_offset = b * x_b_stride + g * x_g_stride;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
+    float tangent_y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_offset, 1, span, mask);
-    const long tangent_x_offset = has_tangent_x ? b * tangent_x_b_stride + g * tangent_x_g_stride :
-        0;
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, 1, span, mask_2);
     }
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1755,39 +1763,38 @@ inline void jvp_wide(
           tangent_bias_c_stride : 0;
       const float tangent_bias = has_tangent_bias ?
           (mask_3 ? float(tangent_bias_ptr[tangent_bias_offset]) : 0.0f) : 0.0f;
+      const float x_packed = x_items[i];
+      const long outer_2 = index_remainder(t1, outer);
+      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
+      const long inner_2 = index_remainder(col, inner);
+      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2 + inner_2 * x_inner_stride;
+      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_3]) : 0.0f;
       const long weight_offset = has_tangent_x && has_weight ? g * weight_g_stride + c *
           weight_c_stride : 0;
       const float weight = has_tangent_x ?
           (has_weight ? (mask_3 ? float(weight_ptr[weight_offset]) : 0.0f) : 1.0f) : 0.0f;
-      const float t6 = tangent_bias - (has_tangent_x ? t4 * weight : 0.0f);
       const long tangent_weight_offset = has_tangent_weight ? g * tangent_weight_g_stride + c *
           tangent_weight_c_stride : 0;
       const float tangent_weight = has_tangent_weight || has_tangent_x ?
           (has_tangent_weight ? (mask_3 ? float(tangent_weight_ptr[tangent_weight_offset]) :
           0.0f) : 0.0f) : 0.0f;
-      const float x_packed = x_items[i];
-      const long outer_2 = index_remainder(t1, outer);
-      const long x_offset_2 = strided_offset(outer_2, outer_axes, x_outer_strides);
-      const long inner_2 = index_remainder(col, inner);
-      const long x_offset_3 = x_offset + c * x_c_stride + x_offset_2;
-      const long x_offset_4 = x_offset_3 + inner_2 * x_inner_stride;
-      const float x_scattered = mask_3 && holds_7 ? float(x_ptr[x_offset_4]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const float centered = x - center;
-      const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
-      const float t7 = has_tangent_weight || has_tangent_x ? tangent_weight -
-          (has_tangent_x ? t5 * weight : 0.0f) : 0.0f;
-      const float t8 = has_tangent_weight || has_tangent_x ? t6 + t7 * normed : t6;
       const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
       const long tangent_x_offset_2 = has_tangent_x ?
           strided_offset(outer_2, outer_axes, tangent_x_outer_strides) : 0;
-      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride +
-          tangent_x_offset_2 : 0;
-      const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + inner_2 *
+      const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset + c * tangent_x_c_stride : 0;
+      const long tangent_x_offset_4 = has_tangent_x ? tangent_x_offset_3 + tangent_x_offset_2 : 0;
+      const long tangent_x_offset_5 = has_tangent_x ? tangent_x_offset_4 + inner_2 *
           tangent_x_inner_stride : 0;
       const bool mask_4 = has_tangent_x ? mask_3 && holds_11 : false;
       const float tangent_x_scattered = has_tangent_x ?
-          (mask_4 ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f) : 0.0f;
+          (mask_4 ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f) : 0.0f;
+      const float t6 = tangent_bias - (has_tangent_x ? t4 * weight : 0.0f);
+      const float x = x_is_packed ? x_packed : x_scattered;
+      const float centered = x - center;
+      const float normed = has_tangent_weight || has_tangent_x ? centered * rstd : 0.0f;
+      const float t7 = has_tangent_weight || has_tangent_x ?
+          (tangent_weight - (has_tangent_x ? t5 * weight : 0.0f)) * normed : 0.0f;
+      const float t8 = has_tangent_weight || has_tangent_x ? t6 + t7 : t6;
       const float t2 = has_tangent_x ?
           (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
       const float tangent_y = has_tangent_x ? t8 + rstd * weight * t2 : t8;

@@ -162,7 +162,6 @@ inline void forward_scatter(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
@@ -196,17 +195,15 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
+  int counts_items[ITEMS];
   long counts_2_items[ITEMS];
   load_items(counts_2_items, counts_2_ptr, 0, 1, span, true);
-  int counts_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const int counts = int(counts_2_items[i]);
-    counts_items[i] = counts;
+    counts_items[i] = int(counts_2_items[i]);
   }
   store_items(counts_items, counts_ptr, 0, 1, span, row_inside);
 }

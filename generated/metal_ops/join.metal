@@ -168,21 +168,20 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
-  const bool holds_3 = !b_is_packed;
-  bool a_items[ITEMS];
-  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  bool b_items[ITEMS];
-  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
   bool y_items[ITEMS];
   bool y_items_2[ITEMS];
+  const bool holds = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  bool a_items[ITEMS];
+  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
+  const bool holds_2 = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  bool b_items[ITEMS];
+  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
+  const bool holds_3 = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -190,11 +189,11 @@ inline void bool_forward(
     const bool a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
     const bool a_scattered = col_inside && holds_2 ? bool(a_ptr[a_offset]) : false;
-    const bool a = (a_is_packed && a_packed) || (holds_2 && a_scattered);
-    y_items[i] = a;
     const bool b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
     const bool b_scattered = col_inside && holds_3 ? bool(b_ptr[b_offset]) : false;
+    const bool a = (a_is_packed && a_packed) || (holds_2 && a_scattered);
+    y_items[i] = a;
     const bool b = (b_is_packed && b_packed) || (holds_3 && b_scattered);
     y_items_2[i] = b;
   }
@@ -222,21 +221,20 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
-  const bool holds_3 = !b_is_packed;
-  T a_items[ITEMS];
-  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  T b_items[ITEMS];
-  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
   T y_items[ITEMS];
   T y_items_2[ITEMS];
+  const bool holds = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  T a_items[ITEMS];
+  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
+  const bool holds_2 = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  T b_items[ITEMS];
+  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
+  const bool holds_3 = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -244,11 +242,11 @@ inline void int_forward(
     const T a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
     const T a_scattered = col_inside && holds_2 ? T(a_ptr[a_offset]) : T(0);
-    const T a = a_is_packed ? a_packed : a_scattered;
-    y_items[i] = a;
     const T b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
     const T b_scattered = col_inside && holds_3 ? T(b_ptr[b_offset]) : T(0);
+    const T a = a_is_packed ? a_packed : a_scattered;
+    y_items[i] = a;
     const T b = b_is_packed ? b_packed : b_scattered;
     y_items_2[i] = b;
   }
@@ -276,21 +274,20 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const bool holds = cols == 1;
-  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
-  const bool holds_2 = !a_is_packed;
-  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
-  const bool holds_3 = !b_is_packed;
-  float a_items[ITEMS];
-  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const bool holds = cols == 1;
+  const bool a_is_packed = sole_stride(a_batch_strides) == 1 || holds;
+  float a_items[ITEMS];
+  load_items(a_items, a_ptr, 0, 1, span, a_is_packed);
+  const bool holds_2 = !a_is_packed;
+  const bool b_is_packed = sole_stride(b_batch_strides) == 1 || holds;
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, 0, 1, span, b_is_packed);
+  const bool holds_3 = !b_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -298,11 +295,11 @@ inline void forward(
     const float a_packed = a_items[i];
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
     const float a_scattered = col_inside && holds_2 ? float(a_ptr[a_offset]) : 0.0f;
-    const float a = a_is_packed ? a_packed : a_scattered;
-    y_items[i] = a;
     const float b_packed = b_items[i];
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
     const float b_scattered = col_inside && holds_3 ? float(b_ptr[b_offset]) : 0.0f;
+    const float a = a_is_packed ? a_packed : a_scattered;
+    y_items[i] = a;
     const float b = b_is_packed ? b_packed : b_scattered;
     y_items_2[i] = b;
   }
@@ -334,7 +331,6 @@ inline void vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -345,15 +341,12 @@ inline void vjp(
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
-    if (has_grad_a) {
-      const float grad_a = col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-      grad_a_items[i] = grad_a;
-    }
-    if (has_grad_b) {
-      const long grad_y_offset_2 = grad_y_p_stride + grad_y_offset;
-      const float grad_b = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-      grad_b_items[i] = grad_b;
-    }
+    const float grad_a = has_grad_a ? (col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f) : 0.0f;
+    const long grad_y_offset_2 = has_grad_b ? grad_y_p_stride + grad_y_offset : 0;
+    const float grad_b = has_grad_b ? (col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f) :
+        0.0f;
+    if (has_grad_a) grad_a_items[i] = grad_a;
+    if (has_grad_b) grad_b_items[i] = grad_b;
   }
   if (has_grad_a) {
     if (a_is_stretched) {
@@ -396,27 +389,26 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const bool holds = cols == 1;
   const bool tangent_a_is_packed = has_tangent_a ? sole_stride(tangent_a_batch_strides) == 1 ||
       holds : false;
-  const bool holds_2 = has_tangent_a ? !tangent_a_is_packed : false;
-  const bool tangent_b_is_packed = has_tangent_b ? sole_stride(tangent_b_batch_strides) == 1 ||
-      holds : false;
-  const bool holds_3 = has_tangent_b ? !tangent_b_is_packed : false;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, 0, 1, span, tangent_a_is_packed);
   }
+  const bool holds_2 = has_tangent_a ? !tangent_a_is_packed : false;
+  const bool tangent_b_is_packed = has_tangent_b ? sole_stride(tangent_b_batch_strides) == 1 ||
+      holds : false;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, 0, 1, span, tangent_b_is_packed);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
+  const bool holds_3 = has_tangent_b ? !tangent_b_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -427,15 +419,15 @@ inline void jvp(
     const bool mask = has_tangent_a ? col_inside && holds_2 : false;
     const float tangent_a_scattered = has_tangent_a ?
         (mask ? float(tangent_a_ptr[tangent_a_offset]) : 0.0f) : 0.0f;
-    const float t1 = has_tangent_a ?
-        (tangent_a_is_packed ? tangent_a_packed : tangent_a_scattered) : 0.0f;
-    tangent_y_items[i] = has_tangent_a ? t1 : 0.0f;
     const float tangent_b_packed = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const long tangent_b_offset = has_tangent_b ?
         strided_offset(col, batch_axes, tangent_b_batch_strides) : 0;
     const bool mask_2 = has_tangent_b ? col_inside && holds_3 : false;
     const float tangent_b_scattered = has_tangent_b ?
         (mask_2 ? float(tangent_b_ptr[tangent_b_offset]) : 0.0f) : 0.0f;
+    const float t1 = has_tangent_a ?
+        (tangent_a_is_packed ? tangent_a_packed : tangent_a_scattered) : 0.0f;
+    tangent_y_items[i] = has_tangent_a ? t1 : 0.0f;
     const float t2 = has_tangent_b ?
         (tangent_b_is_packed ? tangent_b_packed : tangent_b_scattered) : 0.0f;
     tangent_y_items_2[i] = has_tangent_b ? t2 : 0.0f;
@@ -464,7 +456,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -479,14 +470,14 @@ inline void complex_forward(
     const long a_offset = strided_offset(col, batch_axes, a_batch_strides);
     const long a_offset_2 = a_offset * 2;
     const float a_real = col_inside ? float(a_ptr[a_offset_2]) : 0.0f;
-    y_items[i] = a_real;
     const float a_imag = col_inside ? float(a_ptr[a_offset_2 + 1]) : 0.0f;
-    y_items_2[i] = a_imag;
     const long b_offset = strided_offset(col, batch_axes, b_batch_strides);
     const long b_offset_2 = b_offset * 2;
     const float b_real = col_inside ? float(b_ptr[b_offset_2]) : 0.0f;
-    y_items_3[i] = b_real;
     const float b_imag = col_inside ? float(b_ptr[b_offset_2 + 1]) : 0.0f;
+    y_items[i] = a_real;
+    y_items_2[i] = a_imag;
+    y_items_3[i] = b_real;
     y_items_4[i] = b_imag;
   }
   store_items(y_items, y_ptr, 0, 4, span, row_inside);
@@ -519,7 +510,6 @@ inline void complex_vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -532,18 +522,22 @@ inline void complex_vjp(
     const long col = column(span, i);
     const bool col_inside = col < cols;
     const long grad_y_offset = strided_offset(col, batch_axes, grad_y_batch_strides);
+    const long grad_y_offset_2 = has_grad_a ? grad_y_offset * 2 : 0;
+    const float grad_a_real = has_grad_a ?
+        (col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f) : 0.0f;
+    const float grad_a_imag = has_grad_a ?
+        (col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f) : 0.0f;
+    const long grad_y_offset_3 = has_grad_b ? (grad_y_p_stride + grad_y_offset) * 2 : 0;
+    const float grad_b_real = has_grad_b ?
+        (col_inside ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f) : 0.0f;
+    const float grad_b_imag = has_grad_b ?
+        (col_inside ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f) : 0.0f;
     if (has_grad_a) {
-      const long grad_y_offset_2 = grad_y_offset * 2;
-      const float grad_a_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
       grad_a_items[i] = grad_a_real;
-      const float grad_a_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
       grad_a_items_2[i] = grad_a_imag;
     }
     if (has_grad_b) {
-      const long grad_y_offset_3 = (grad_y_p_stride + grad_y_offset) * 2;
-      const float grad_b_real = col_inside ? float(grad_y_ptr[grad_y_offset_3]) : 0.0f;
       grad_b_items[i] = grad_b_real;
-      const float grad_b_imag = col_inside ? float(grad_y_ptr[grad_y_offset_3 + 1]) : 0.0f;
       grad_b_items_2[i] = grad_b_imag;
     }
   }
@@ -600,7 +594,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -617,20 +610,20 @@ inline void complex_jvp(
     const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset * 2 : 0;
     const float tangent_a_real = has_tangent_a ?
         (col_inside ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
-    tangent_y_items[i] = tangent_a_real;
     const long tangent_a_offset_3 = has_tangent_a ? tangent_a_offset_2 + 1 : 0;
     const float tangent_a_imag = has_tangent_a ?
         (col_inside ? float(tangent_a_ptr[tangent_a_offset_3]) : 0.0f) : 0.0f;
-    tangent_y_items_2[i] = tangent_a_imag;
     const long tangent_b_offset = has_tangent_b ?
         strided_offset(col, batch_axes, tangent_b_batch_strides) : 0;
     const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset * 2 : 0;
     const float tangent_b_real = has_tangent_b ?
         (col_inside ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
-    tangent_y_items_3[i] = tangent_b_real;
     const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
     const float tangent_b_imag = has_tangent_b ?
         (col_inside ? float(tangent_b_ptr[tangent_b_offset_3]) : 0.0f) : 0.0f;
+    tangent_y_items[i] = tangent_a_real;
+    tangent_y_items_2[i] = tangent_a_imag;
+    tangent_y_items_3[i] = tangent_b_real;
     tangent_y_items_4[i] = tangent_b_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 4, span, row_inside);

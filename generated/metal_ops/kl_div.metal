@@ -227,11 +227,11 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, V);
 
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   float lane_loss = 0.0f;
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   float target_items[ITEMS];
   load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   float log_probs_items[ITEMS];
   load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
   #pragma unroll
@@ -281,11 +281,11 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_loss = 0.0f;
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
-  float lane_loss = 0.0f;
-  for (long start = 0; start < V; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, V);
+  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, V);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float log_probs_items[ITEMS];
@@ -299,13 +299,12 @@ inline void forward_wide(
       const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
       const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
       const bool holds = !log_target ? target == 0.0f : false;
-      const float t2 = !log_target ? target * precise::log(target) : 0.0f;
-      const float xlogy_out = !log_target ? (holds && !is_nan(target) ? 0.0f : t2) : 0.0f;
+      const float xlogy_out = !log_target ?
+          (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
       const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float from_probabilities = !log_target ? xlogy_out - target *
           (is_ruled_out ? 0.0f : log_probs) : 0.0f;
-      const float t3 = log_target ? from_logs : from_probabilities;
-      lane_loss += col_inside ? t3 : 0.0f;
+      lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
     }
   }
 
@@ -342,13 +341,13 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   float lane_loss = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, V);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float log_probs_items[ITEMS];
@@ -362,13 +361,12 @@ inline void forward_pieces(
       const float t1 = log_target ? precise::exp(target) * (target - log_probs) : 0.0f;
       const float from_logs = log_target ? (target == -INFINITY ? 0.0f : t1) : 0.0f;
       const bool holds = !log_target ? target == 0.0f : false;
-      const float t2 = !log_target ? target * precise::log(target) : 0.0f;
-      const float xlogy_out = !log_target ? (holds && !is_nan(target) ? 0.0f : t2) : 0.0f;
+      const float xlogy_out = !log_target ?
+          (holds && !is_nan(target) ? 0.0f : target * precise::log(target)) : 0.0f;
       const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float from_probabilities = !log_target ? xlogy_out - target *
           (is_ruled_out ? 0.0f : log_probs) : 0.0f;
-      const float t3 = log_target ? from_logs : from_probabilities;
-      lane_loss += col_inside ? t3 : 0.0f;
+      lane_loss += col_inside ? (log_target ? from_logs : from_probabilities) : 0.0f;
     }
   }
 
@@ -395,8 +393,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_loss = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float loss_pieces_items[ITEMS];
     load_items(loss_pieces_items, loss_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -429,8 +427,8 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long V = ints[3];
-  const bool log_target = ints[4];
-  const bool has_grad_log_probs = ints[5];
+  const bool has_grad_log_probs = ints[4];
+  const bool log_target = ints[5];
   const bool has_grad_target = ints[6];
   const bool log_probs_is_stretched = ints[7];
   const bool target_is_stretched = ints[8];
@@ -447,25 +445,24 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, V);
 
+  float grad_log_probs_items[ITEMS];
+  float grad_target_items[ITEMS];
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
+  float target_items[ITEMS];
+  load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
   const long grad_loss_row = strided_offset(row, batch_axes, grad_loss_batch_strides);
   const float grad_loss = row_inside ? float(grad_loss_ptr[grad_loss_row]) : 0.0f;
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
-  const long position = row * V;
-  float target_items[ITEMS];
-  load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
   float log_probs_items[ITEMS];
   load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
-  float grad_log_probs_items[ITEMS];
-  float grad_target_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float target = target_items[i];
+    const float log_probs = log_probs_items[i];
     const bool holds = log_target ? target != -INFINITY : false;
     const float t1 = log_target ? grad_loss * precise::exp(target) : 0.0f;
     const float t2 = log_target ? (holds ? t1 : 0.0f) : 0.0f;
     const bool holds_2 = !log_target ? target == 0.0f : false;
-    const float log_probs = log_probs_items[i];
     const bool is_ruled_out = !log_target ? holds_2 && log_probs == -INFINITY : false;
     if (has_grad_log_probs) {
       const float t3 = !log_target ? (is_ruled_out ? 0.0f : -(grad_loss * target)) : 0.0f;
@@ -476,26 +473,26 @@ inline void vjp(
       const bool flat = !log_target ? holds_2 && target <= 0.0f : false;
       const float t4 = !log_target ? grad_loss * precise::log(target) : 0.0f;
       const float t5 = !log_target ? (flat ? 0.0f : grad_loss * (target / target) + t4) : 0.0f;
-      const float t6 = log_target ? t2 + (holds ? (target - log_probs) * t1 : 0.0f) : 0.0f;
-      const float t7 = !log_target ? grad_loss * (is_ruled_out ? 0.0f : log_probs) : 0.0f;
-      const float grad_target = (log_target ? t6 : t5) - (log_target ? 0.0f : t7);
+      const float t6 = log_target ? t2 + (holds ? (target - log_probs) * t1 : 0.0f) : t5;
+      const float t7 = log_target ? 0.0f : grad_loss * (is_ruled_out ? 0.0f : log_probs);
+      const float grad_target = t6 - t7;
       grad_target_items[i] = grad_target;
     }
   }
   if (has_grad_log_probs) {
     if (log_probs_is_stretched) {
-      store_items(grad_log_probs_items, reinterpret_cast<device float*>(grad_log_probs_ptr),
-          position, 1, span, row_inside);
+      store_items(grad_log_probs_items, reinterpret_cast<device float*>(grad_log_probs_ptr), row *
+          V, 1, span, row_inside);
     } else {
-      store_items(grad_log_probs_items, grad_log_probs_ptr, position, 1, span, row_inside);
+      store_items(grad_log_probs_items, grad_log_probs_ptr, row * V, 1, span, row_inside);
     }
   }
   if (has_grad_target) {
     if (target_is_stretched) {
-      store_items(grad_target_items, reinterpret_cast<device float*>(grad_target_ptr), position, 1,
+      store_items(grad_target_items, reinterpret_cast<device float*>(grad_target_ptr), row * V, 1,
           span, row_inside);
     } else {
-      store_items(grad_target_items, grad_target_ptr, position, 1, span, row_inside);
+      store_items(grad_target_items, grad_target_ptr, row * V, 1, span, row_inside);
     }
   }
 }
@@ -535,22 +532,22 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, V);
 
-  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
-  const long tangent_target_row = has_tangent_target ?
-      strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
-  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
-  const long tangent_log_probs_row = has_tangent_log_probs ?
-      strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float lane_tangent_loss = 0.0f;
+  const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   float target_items[ITEMS];
   load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
+  const long tangent_target_row = has_tangent_target ?
+      strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
   float tangent_target_items[ITEMS];
   if (has_tangent_target) {
     load_items(tangent_target_items, tangent_target_ptr, tangent_target_row,
         tangent_target_v_stride, span, row_inside);
   }
+  const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   float log_probs_items[ITEMS];
   load_items(log_probs_items, log_probs_ptr, log_probs_row, log_probs_v_stride, span, row_inside);
+  const long tangent_log_probs_row = has_tangent_log_probs ?
+      strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
   float tangent_log_probs_items[ITEMS];
   if (has_tangent_log_probs) {
     load_items(tangent_log_probs_items, tangent_log_probs_ptr, tangent_log_probs_row,
@@ -561,27 +558,28 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < V;
     const float target = target_items[i];
-    const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
     const float log_probs = log_probs_items[i];
+    const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+    const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
     const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
         tangent_target : 0.0f;
-    const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
     const float tangent_log_probs_2 = log_target ?
         (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
     const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
     const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
     const bool holds = !log_target ? target == 0.0f : false;
     const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
+    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
     const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
         tangent_target : 0.0f;
-    const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
     const float t4 = !log_target && has_tangent_log_probs ?
         (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
     const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
     const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-    const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
+    const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) *
         tangent_target : 0.0f;
-    const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
+    const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t6 - t7 : t6) :
+        0.0f;
     const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
     lane_tangent_loss += col_inside ? (log_target ? t8 : tangent_from_probabilities) : 0.0f;
   }
@@ -624,15 +622,15 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_loss = 0.0f;
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
-  float lane_tangent_loss = 0.0f;
-  for (long start = 0; start < V; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, V);
+  for (long first_col = 0; first_col < V; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, V);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float tangent_target_items[ITEMS];
@@ -652,30 +650,29 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < V;
       const float target = target_items[i];
-      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float log_probs = log_probs_items[i];
+      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
           tangent_target : 0.0f;
-      const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float tangent_log_probs_2 = log_target ?
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
       const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
       const bool holds = !log_target ? target == 0.0f : false;
       const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
           tangent_target : 0.0f;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float t4 = !log_target && has_tangent_log_probs ?
           (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
       const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
       const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-      const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
-          tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
-      const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-      const float t9 = log_target ? t8 : tangent_from_probabilities;
-      lane_tangent_loss += col_inside ? t9 : 0.0f;
+      const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float t8 = !log_target && has_tangent_target ? t6 - t7 * tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t8 : t6) : 0.0f;
+      const float t9 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      lane_tangent_loss += col_inside ? (log_target ? t9 : tangent_from_probabilities) : 0.0f;
     }
   }
 
@@ -720,17 +717,17 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_loss = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, V);
   const long target_row = strided_offset(row, batch_axes, target_batch_strides);
   const long tangent_target_row = has_tangent_target ?
       strided_offset(row, batch_axes, tangent_target_batch_strides) : 0;
   const long log_probs_row = strided_offset(row, batch_axes, log_probs_batch_strides);
   const long tangent_log_probs_row = has_tangent_log_probs ?
       strided_offset(row, batch_axes, tangent_log_probs_batch_strides) : 0;
-  float lane_tangent_loss = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, V);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float target_items[ITEMS];
     load_items(target_items, target_ptr, target_row, target_v_stride, span, row_inside);
     float tangent_target_items[ITEMS];
@@ -750,30 +747,29 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float target = target_items[i];
-      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
       const float log_probs = log_probs_items[i];
+      const float tangent_target = has_tangent_target ? tangent_target_items[i] : 0.0f;
+      const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float t1 = log_target && has_tangent_target ? tangent_target + (target - log_probs) *
           tangent_target : 0.0f;
-      const float tangent_log_probs = has_tangent_log_probs ? tangent_log_probs_items[i] : 0.0f;
       const float tangent_log_probs_2 = log_target ?
           (has_tangent_log_probs ? tangent_log_probs : 0.0f) : 0.0f;
       const float t2 = log_target ? (has_tangent_target ? t1 : 0.0f) - tangent_log_probs_2 : 0.0f;
       const float tangent_from_logs = log_target ? t2 * precise::exp(target) : 0.0f;
       const bool holds = !log_target ? target == 0.0f : false;
       const bool flat = !log_target && has_tangent_target ? holds && target <= 0.0f : false;
+      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float t3 = !log_target && has_tangent_target ? tangent_target + precise::log(target) *
           tangent_target : 0.0f;
-      const bool is_ruled_out = !log_target ? holds && log_probs == -INFINITY : false;
       const float t4 = !log_target && has_tangent_log_probs ?
           (is_ruled_out ? 0.0f : tangent_log_probs * target) : 0.0f;
       const float t5 = !log_target ? (has_tangent_target ? (flat ? 0.0f : t3) : 0.0f) : 0.0f;
       const float t6 = !log_target ? t5 - (has_tangent_log_probs ? t4 : 0.0f) : 0.0f;
-      const float t7 = !log_target && has_tangent_target ? t6 - (is_ruled_out ? 0.0f : log_probs) *
-          tangent_target : 0.0f;
-      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t7 : t6) : 0.0f;
-      const float t8 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
-      const float t9 = log_target ? t8 : tangent_from_probabilities;
-      lane_tangent_loss += col_inside ? t9 : 0.0f;
+      const float t7 = !log_target && has_tangent_target ? (is_ruled_out ? 0.0f : log_probs) : 0.0f;
+      const float t8 = !log_target && has_tangent_target ? t6 - t7 * tangent_target : 0.0f;
+      const float tangent_from_probabilities = !log_target ? (has_tangent_target ? t8 : t6) : 0.0f;
+      const float t9 = log_target ? (target != -INFINITY ? tangent_from_logs : 0.0f) : 0.0f;
+      lane_tangent_loss += col_inside ? (log_target ? t9 : tangent_from_probabilities) : 0.0f;
     }
   }
 
@@ -800,8 +796,8 @@ inline void jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_loss = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_loss_pieces_items[ITEMS];
     load_items(tangent_loss_pieces_items, tangent_loss_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll

@@ -229,8 +229,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_sum_x = 0.0f;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -241,9 +241,9 @@ inline void forward(
     lane_sum_x += col_inside ? x : 0.0f;
   }
 
+  float lane_variance_sum = 0.0f;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(N);
-  float lane_variance_sum = 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -253,6 +253,7 @@ inline void forward(
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
@@ -260,24 +261,24 @@ inline void forward(
   if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   float bias_items[ITEMS];
   if (has_bias) load_items(bias_items, bias_ptr, 0, bias_n_stride, span, true);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
-    const float centered = x - center;
-    const float normed = centered * rstd;
     const float weight = has_weight ? weight_items[i] : 1.0f;
     const float bias = has_bias ? bias_items[i] : 0.0f;
+    const float centered = x - center;
+    const float normed = centered * rstd;
     const float y = normed * weight + bias;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (row_inside && team.lane == 0) variance_ptr[row] = variance;
+    if (mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (row_inside && team.lane == 0) center_ptr[row] = center;
+    if (mask) center_ptr[row] = center;
   }
 }
 
@@ -314,13 +315,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_squares = 0.0f;
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -345,33 +346,34 @@ inline void forward_wide(
   const float variance_sum = team_reduce<Sum>(t1, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
     float bias_items[ITEMS];
     if (has_bias) load_items(bias_items, bias_ptr, 0, bias_n_stride, span, true);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
-      const float centered = x - center;
-      const float normed = centered * rstd;
       const float weight = has_weight ? weight_items[i] : 1.0f;
       const float bias = has_bias ? bias_items[i] : 0.0f;
+      const float centered = x - center;
+      const float normed = centered * rstd;
       const float y = normed * weight + bias;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_variance) {
-    if (row_inside && team.lane == 0) variance_ptr[row] = variance;
+    if (mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (row_inside && team.lane == 0) center_ptr[row] = center;
+    if (mask) center_ptr[row] = center;
   }
 }
 
@@ -400,15 +402,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_squares = 0.0f;
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -428,11 +430,12 @@ inline void forward_pieces(
 
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) sum_x_pieces_ptr[position] = sum_x;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) sum_x_pieces_ptr[position] = sum_x;
   const float lane_offset = lane_mean - sum_x / float(min(N - piece_start, width));
   const float t1 = lane_squares + lane_count * lane_offset * lane_offset;
   const float piece_variance_sum = team_reduce<Sum>(t1, team, shared);
-  if (row_inside && team.lane == 0) variance_sum_pieces_ptr[position] = piece_variance_sum;
+  if (mask) variance_sum_pieces_ptr[position] = piece_variance_sum;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -474,11 +477,10 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_x = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float sum_x_pieces_items[ITEMS];
-    load_items(sum_x_pieces_items, sum_x_pieces_ptr, position, 1, span, row_inside);
+    load_items(sum_x_pieces_items, sum_x_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -488,62 +490,62 @@ inline void forward_join(
     }
   }
 
+  float lane_variance_sum = 0.0f;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(N);
-  float lane_variance_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float variance_sum_pieces_items[ITEMS];
-    load_items(variance_sum_pieces_items, variance_sum_pieces_ptr, position, 1, span, row_inside);
+    load_items(variance_sum_pieces_items, variance_sum_pieces_ptr, row * pieces, 1, span,
+        row_inside);
     float sum_x_pieces_items[ITEMS];
-    load_items(sum_x_pieces_items, sum_x_pieces_ptr, position, 1, span, row_inside);
+    load_items(sum_x_pieces_items, sum_x_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float variance_sum_pieces = variance_sum_pieces_items[i];
-      const float t1 = float(min(N - col * width, width));
       const float sum_x_pieces = sum_x_pieces_items[i];
+      const float t1 = float(min(N - col * width, width));
       const float t2 = sum_x_pieces / t1 - center;
       lane_variance_sum += col_inside ? variance_sum_pieces + t1 * (t2 * t2) : 0.0f;
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
     float bias_items[ITEMS];
     if (has_bias) load_items(bias_items, bias_ptr, 0, bias_n_stride, span, true);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
-      const float centered = x - center;
-      const float normed = centered * rstd;
       const float weight = has_weight ? weight_items[i] : 1.0f;
       const float bias = has_bias ? bias_items[i] : 0.0f;
+      const float centered = x - center;
+      const float normed = centered * rstd;
       const float y = normed * weight + bias;
       y_items[i] = y;
     }
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0;
+  const bool mask = row_inside && piece == 0 && team.lane == 0;
   if (has_variance) {
-    if (mask && team.lane == 0) variance_ptr[row] = variance;
+    if (mask) variance_ptr[row] = variance;
   }
   if (has_center) {
-    if (mask && team.lane == 0) center_ptr[row] = center;
+    if (mask) center_ptr[row] = center;
   }
 }
 
@@ -568,8 +570,8 @@ inline void vjp(
   const long rows = ints[1];
   const long N = ints[2];
   const long strips = ints[3];
-  const bool has_weight = ints[4];
-  const bool has_grad_x = ints[5];
+  const bool has_grad_x = ints[4];
+  const bool has_weight = ints[5];
   const bool has_grad_weight_partial = ints[6];
   const bool has_grad_bias_partial = ints[7];
   const Ints batch_axes = ints + ints[8];
@@ -580,79 +582,76 @@ inline void vjp(
   const long x_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, N);
-  const long strip = block;
+  const long strip = team.index;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
+  float grad_bias_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_x && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-  float grad_bias_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float lane_grad_rstd = 0.0f;
+    float lane_grad_x_sum = 0.0f;
     const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+    float x_items[ITEMS];
+    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     const float center = row_inside ? float(center_ptr[row]) : 0.0f;
     const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
-    float lane_grad_rstd = 0.0f;
-    float lane_grad_x_sum = 0.0f;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      const float centered = x - center;
-      if (has_grad_x) {
+    if (has_grad_x) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float grad_y = grad_y_items[i];
         const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float x = x_items[i];
         const float grad_normed = grad_y * weight;
+        const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
         const float t1 = grad_normed * rstd;
         lane_grad_x_sum += col_inside ? t1 : 0.0f;
       }
     }
-
+    float grad_x_items[ITEMS];
     const float grad_x_sum = has_grad_x ? team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
     const float t2 = grad_x_sum / float(N);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
     const float t3 = grad_rstd / float(N) / variance;
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float centered = x - center;
       const float normed = centered * rstd;
       if (has_grad_x) {
-        const float weight = has_weight ? weight_items[i] : 1.0f;
         const float grad_normed = grad_y * weight;
         const float t1 = grad_normed * rstd;
         const float grad_x = t1 - t2 - t3 * normed;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * normed : 0.0f;
-      if (has_grad_bias_partial) grad_bias_sum[i] += row_inside ? grad_y : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * normed : 0.0f;
+      }
+      if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
-
-  const long position = strip * N;
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, position, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
   if (has_grad_bias_partial) {
-    store_items(grad_bias_sum, grad_bias_partial_ptr, position, 1, span, strip_inside);
+    store_items(grad_bias_sum_items, grad_bias_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -687,15 +686,15 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_rstd = 0.0f;
+  float lane_grad_x_sum = 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float center = row_inside ? float(center_ptr[row]) : 0.0f;
   const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
   const float rstd = precise::rsqrt(variance);
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -708,8 +707,8 @@ inline void vjp_statistics(
       const bool col_inside = col < N;
       const float grad_y = grad_y_items[i];
       const float weight = has_weight ? weight_items[i] : 1.0f;
-      const float grad_normed = grad_y * weight;
       const float x = x_items[i];
+      const float grad_normed = grad_y * weight;
       const float centered = x - center;
       lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
       lane_grad_x_sum += col_inside ? grad_normed * rstd : 0.0f;
@@ -717,9 +716,10 @@ inline void vjp_statistics(
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+  if (mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -743,8 +743,8 @@ inline void vjp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_grad_rstd_pieces = ints[6];
+  const bool has_grad_rstd_pieces = ints[5];
+  const bool has_weight = ints[6];
   const bool has_grad_x_sum_pieces = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
@@ -758,18 +758,18 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_rstd = 0.0f;
+  float lane_grad_x_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float center = has_grad_rstd_pieces ? (row_inside ? float(center_ptr[row]) : 0.0f) : 0.0f;
   const float variance = has_grad_x_sum_pieces ? (row_inside ? float(variance_ptr[row]) : 0.0f) :
       0.0f;
   const float rstd = precise::rsqrt(variance);
-  float lane_grad_rstd = 0.0f;
-  float lane_grad_x_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -782,9 +782,9 @@ inline void vjp_pieces(
       const bool col_inside = col < piece_end;
       const float grad_y = grad_y_items[i];
       const float weight = has_weight ? weight_items[i] : 1.0f;
+      const float x = has_grad_rstd_pieces ? x_items[i] : 0.0f;
       const float grad_normed = grad_y * weight;
       if (has_grad_rstd_pieces) {
-        const float x = x_items[i];
         const float centered = x - center;
         lane_grad_rstd += col_inside ? grad_normed * centered : 0.0f;
       }
@@ -793,13 +793,14 @@ inline void vjp_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_pieces_ptr[position] = grad_x_sum;
+    if (mask) grad_x_sum_pieces_ptr[position] = grad_x_sum;
   }
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (row_inside && team.lane == 0) grad_rstd_pieces_ptr[position] = grad_rstd;
+    if (mask) grad_rstd_pieces_ptr[position] = grad_rstd;
   }
 }
 
@@ -826,28 +827,28 @@ inline void vjp_join(
 
   float lane_grad_rstd = 0.0f;
   float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_rstd_pieces_items[ITEMS];
-    load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, row * cols, 1, span, row_inside);
     float grad_x_sum_pieces_items[ITEMS];
-    load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, position, 1, span, row_inside);
+    load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_rstd_pieces = grad_rstd_pieces_items[i];
-      lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
       const float grad_x_sum_pieces = grad_x_sum_pieces_items[i];
+      lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
       lane_grad_x_sum += col_inside ? grad_x_sum_pieces : 0.0f;
     }
   }
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_sum_ptr[row] = grad_x_sum;
   const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-  if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+  if (mask) grad_rstd_ptr[row] = grad_rstd;
 }
 
 // One tile per team. Each team also sums over a strip of rows.
@@ -874,36 +875,38 @@ inline void vjp_wide(
   const long rows = ints[2];
   const long N = ints[3];
   const long strips = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_grad_weight_partial = ints[6];
-  const bool has_grad_bias_partial = ints[7];
-  const bool has_grad_x = ints[8];
+  const bool has_grad_x = ints[5];
+  const bool has_weight = ints[6];
+  const bool has_grad_weight_partial = ints[7];
+  const bool has_grad_bias_partial = ints[8];
   const Ints batch_axes = ints + ints[9];
   const Ints grad_y_batch_strides = ints + ints[10];
   const long grad_y_n_stride = ints[11];
-  const Ints x_batch_strides = ints + ints[12];
-  const long x_n_stride = ints[13];
-  const long weight_n_stride = ints[14];
+  const long weight_n_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_n_stride = ints[14];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
   const long strip = block;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
+  float grad_bias_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_x && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-  float grad_bias_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float grad_x_items[ITEMS];
     const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     const float variance = row_inside ? float(variance_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(variance);
     const float grad_x_sum = has_grad_x ? (row_inside ? float(grad_x_sum_ptr[row]) : 0.0f) : 0.0f;
@@ -911,36 +914,33 @@ inline void vjp_wide(
     const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
     const float t2 = grad_rstd / float(N) / variance;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-    const float center = row_inside ? float(center_ptr[row]) : 0.0f;
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
+    const float center = row_inside ? float(center_ptr[row]) : 0.0f;
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float centered = x - center;
       const float normed = centered * rstd;
       if (has_grad_x) {
-        const float weight = has_weight ? weight_items[i] : 1.0f;
         const float grad_normed = grad_y * weight;
         const float grad_x = grad_normed * rstd - t1 - t2 * normed;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * normed : 0.0f;
-      if (has_grad_bias_partial) grad_bias_sum[i] += row_inside ? grad_y : 0.0f;
+      if (has_grad_weight_partial) {
+        grad_weight_sum_items[i] += row_inside ? grad_y * normed : 0.0f;
+      }
+      if (has_grad_bias_partial) grad_bias_sum_items[i] += row_inside ? grad_y : 0.0f;
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
-
-  const long position = strip * N;
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, position, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
   if (has_grad_bias_partial) {
-    store_items(grad_bias_sum, grad_bias_partial_ptr, position, 1, span, strip_inside);
+    store_items(grad_bias_sum_items, grad_bias_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -969,8 +969,8 @@ inline void vjp_finish(
 
   float lane_grad_bias = 0.0f;
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_bias_partial_items[ITEMS];
     if (has_grad_bias) {
       load_items(grad_bias_partial_items, grad_bias_partial_ptr, row, rows, span, row_inside);
@@ -983,24 +983,21 @@ inline void vjp_finish(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (has_grad_bias) {
-        const float grad_bias_partial = grad_bias_partial_items[i];
-        lane_grad_bias += col_inside ? grad_bias_partial : 0.0f;
-      }
-      if (has_grad_weight) {
-        const float grad_weight_partial = grad_weight_partial_items[i];
-        lane_grad_weight += col_inside ? grad_weight_partial : 0.0f;
-      }
+      const float grad_bias_partial = has_grad_bias ? grad_bias_partial_items[i] : 0.0f;
+      const float grad_weight_partial = has_grad_weight ? grad_weight_partial_items[i] : 0.0f;
+      if (has_grad_bias) lane_grad_bias += col_inside ? grad_bias_partial : 0.0f;
+      if (has_grad_weight) lane_grad_weight += col_inside ? grad_weight_partial : 0.0f;
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_weight) {
     const float grad_weight = team_reduce<Sum>(lane_grad_weight, team, shared);
-    if (row_inside && team.lane == 0) grad_weight_ptr[row] = W(grad_weight);
+    if (mask) grad_weight_ptr[row] = W(grad_weight);
   }
   if (has_grad_bias) {
     const float grad_bias = team_reduce<Sum>(lane_grad_bias, team, shared);
-    if (row_inside && team.lane == 0) grad_bias_ptr[row] = W(grad_bias);
+    if (mask) grad_bias_ptr[row] = W(grad_bias);
   }
 }
 
@@ -1023,9 +1020,9 @@ inline void jvp(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_tangent_weight = ints[3];
-  const bool has_tangent_bias = ints[4];
-  const bool has_tangent_x = ints[5];
+  const bool has_tangent_x = ints[3];
+  const bool has_tangent_weight = ints[4];
+  const bool has_tangent_bias = ints[5];
   const bool has_weight = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_x_batch_strides = ints + ints[8];
@@ -1042,46 +1039,51 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_tangent_center_sum = 0.0f;
   float lane_sum_x = 0.0f;
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    if (has_tangent_x) {
-      const float tangent_x = tangent_x_items[i];
-      lane_tangent_center_sum += col_inside ? tangent_x : 0.0f;
-    }
     const float x = x_items[i];
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    if (has_tangent_x) lane_tangent_center_sum += col_inside ? tangent_x : 0.0f;
     lane_sum_x += col_inside ? x : 0.0f;
   }
 
-  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
-  const float center = sum_x / float(N);
   float lane_tangent_y_sum = 0.0f;
   float lane_variance_sum = 0.0f;
+  const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
+  const float center = sum_x / float(N);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float centered = x - center;
-    if (has_tangent_x) {
-      const float tangent_x = tangent_x_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_x * centered : 0.0f;
-    }
+    if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_x * centered : 0.0f;
     lane_variance_sum += col_inside ? centered * centered : 0.0f;
   }
 
+  float tangent_y_items[ITEMS];
+  float tangent_bias_items[ITEMS];
+  if (has_tangent_bias) {
+    load_items(tangent_bias_items, tangent_bias_ptr, 0, tangent_bias_n_stride, span, true);
+  }
+  float weight_items[ITEMS];
+  if (has_tangent_x && has_weight) {
+    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+  }
   const float variance_sum = team_reduce<Sum>(lane_variance_sum, team, shared);
   const float variance = variance_sum / float(N) + eps;
   const float rstd = precise::rsqrt(variance);
@@ -1091,31 +1093,22 @@ inline void jvp(
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t1 = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
-  float tangent_bias_items[ITEMS];
-  if (has_tangent_bias) {
-    load_items(tangent_bias_items, tangent_bias_ptr, 0, tangent_bias_n_stride, span, true);
-  }
-  float weight_items[ITEMS];
-  if (has_tangent_x && has_weight) {
-    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-  }
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_bias = has_tangent_bias ? tangent_bias_items[i] : 0.0f;
+    const float x = x_items[i];
     const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
     const float tangent_centered = has_tangent_x ? tangent_x - tangent_center : 0.0f;
-    const float x = x_items[i];
     const float centered = x - center;
     const float normed = centered * rstd;
     const float t2 = has_tangent_x ? weight * (rstd * tangent_centered - t1 * normed) : 0.0f;
     const float t3 = tangent_bias + (has_tangent_x ? t2 : 0.0f);
-    const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
     const float tangent_y = has_tangent_weight ? t3 + tangent_weight * normed : t3;
     tangent_y_items[i] = tangent_y;
   }
@@ -1141,9 +1134,9 @@ inline void jvp_wide(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_tangent_weight = ints[3];
-  const bool has_tangent_bias = ints[4];
-  const bool has_tangent_x = ints[5];
+  const bool has_tangent_x = ints[3];
+  const bool has_tangent_weight = ints[4];
+  const bool has_tangent_bias = ints[5];
   const bool has_weight = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_x_batch_strides = ints + ints[8];
@@ -1159,16 +1152,16 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_tangent_center_sum = 0.0f;
   float lane_squares = 0.0f;
   float lane_mean = 0.0f;
   float lane_count = 0.0f;
   float lane_sum_x = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1180,11 +1173,9 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      if (has_tangent_x) {
-        const float tangent_x = tangent_x_items[i];
-        lane_tangent_center_sum += col_inside ? tangent_x : 0.0f;
-      }
       const float x = x_items[i];
+      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      if (has_tangent_x) lane_tangent_center_sum += col_inside ? tangent_x : 0.0f;
       const float deviation = x - lane_mean;
       const float counted = lane_count + 1.0f;
       const float moved_mean = lane_mean + deviation / counted;
@@ -1195,23 +1186,26 @@ inline void jvp_wide(
     }
   }
 
+  float lane_tangent_y_sum = 0.0f;
   const float sum_x = team_reduce<Sum>(lane_sum_x, team, shared);
   const float center = sum_x / float(N);
-  float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; has_tangent_x && start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
-    float tangent_x_items[ITEMS];
-    load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    float x_items[ITEMS];
-    load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float tangent_x = tangent_x_items[i];
-      const float x = x_items[i];
-      const float centered = x - center;
-      lane_tangent_y_sum += col_inside ? tangent_x * centered : 0.0f;
+  if (has_tangent_x) {
+    for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, N);
+      float tangent_x_items[ITEMS];
+      load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
+          row_inside);
+      float x_items[ITEMS];
+      load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float tangent_x = tangent_x_items[i];
+        const float x = x_items[i];
+        const float centered = x - center;
+        lane_tangent_y_sum += col_inside ? tangent_x * centered : 0.0f;
+      }
     }
   }
 
@@ -1226,8 +1220,9 @@ inline void jvp_wide(
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t2 = has_tangent_x ? tangent_y_sum / float(N) / variance : 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_y_items[ITEMS];
     float tangent_bias_items[ITEMS];
     if (has_tangent_bias) {
       load_items(tangent_bias_items, tangent_bias_ptr, 0, tangent_bias_n_stride, span, true);
@@ -1247,19 +1242,18 @@ inline void jvp_wide(
     if (has_tangent_weight) {
       load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
     }
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_bias = has_tangent_bias ? tangent_bias_items[i] : 0.0f;
+      const float x = x_items[i];
       const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
       const float tangent_centered = has_tangent_x ? tangent_x - tangent_center : 0.0f;
-      const float x = x_items[i];
       const float centered = x - center;
       const float normed = centered * rstd;
       const float t3 = has_tangent_x ? weight * (rstd * tangent_centered - t2 * normed) : 0.0f;
       const float t4 = tangent_bias + (has_tangent_x ? t3 : 0.0f);
-      const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
       const float tangent_y = has_tangent_weight ? t4 + tangent_weight * normed : t4;
       tangent_y_items[i] = tangent_y;
     }

@@ -200,10 +200,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -239,13 +239,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -283,14 +283,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -324,21 +324,20 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const float abs_x_real = precise::fabs(x_real);
     const float x_imag = x_items_2[i];
+    const float abs_x_real = precise::fabs(x_real);
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
     const float smaller = minimum(abs_x_real, abs_x_imag);
@@ -349,6 +348,8 @@ inline void complex_forward(
     const float y_imag = angle_of(x_imag, x_real);
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -379,31 +380,30 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const float negative_x_imag = -x_imag;
-    const bool is_wide = precise::fabs(x_real) >= precise::fabs(negative_x_imag);
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
+    const float negative_x_imag = -x_imag;
+    const bool is_wide = precise::fabs(x_real) >= precise::fabs(negative_x_imag);
     const float larger = is_wide ? x_real : negative_x_imag;
     const float smaller = is_wide ? negative_x_imag : x_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
@@ -417,6 +417,8 @@ inline void complex_vjp(
     const float grad_x_imag = across_2 / norm;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -448,15 +450,16 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -465,15 +468,13 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const bool is_wide = precise::fabs(x_real) >= precise::fabs(x_imag);
     const float tangent_x_real = tangent_x_items[i];
     const float tangent_x_imag = tangent_x_items_2[i];
+    const bool is_wide = precise::fabs(x_real) >= precise::fabs(x_imag);
     const float larger = is_wide ? x_real : x_imag;
     const float smaller = is_wide ? x_imag : x_real;
     const float ratio = larger == 0.0f ? 0.0f : smaller / larger;
@@ -487,6 +488,8 @@ inline void complex_jvp(
     const float tangent_y_imag = across_2 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -240,8 +240,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -252,8 +252,8 @@ inline void forward(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -263,10 +263,9 @@ inline void forward(
     lane_total += col_inside ? precise::exp(shifted) : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float log_total = precise::log(total);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -274,13 +273,15 @@ inline void forward(
     const float y = shifted - log_total;
     y_items[i] = y;
   }
-  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
+  const bool mask = row_inside && team.lane == 0;
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
 }
 
@@ -311,11 +312,11 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -336,11 +337,11 @@ inline void forward_wide(
   const float total = team_reduce<Sum>(t2, team, shared);
   const float log_total = precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -351,11 +352,12 @@ inline void forward_wide(
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
 }
 
@@ -384,13 +386,13 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -409,10 +411,11 @@ inline void forward_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
   const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
   const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -450,21 +453,20 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
@@ -472,19 +474,19 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const float t3 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t3, team, shared);
   const float log_total = precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -495,12 +497,12 @@ inline void forward_join(
     store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   }
 
-  const bool mask = row_inside && piece == 0;
+  const bool mask = row_inside && piece == 0 && team.lane == 0;
   if (has_total) {
-    if (mask && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
   if (has_peak) {
-    if (mask && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
 }
 
@@ -534,8 +536,8 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float lane_sum_grad_y = 0.0f;
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
   #pragma unroll
@@ -546,15 +548,14 @@ inline void vjp(
     lane_sum_grad_y += col_inside ? grad_y : 0.0f;
   }
 
+  float grad_x_items[ITEMS];
   const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
   const float t1 = sum_grad_y / total;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float grad_x_items[ITEMS];
+  const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -563,6 +564,8 @@ inline void vjp(
     const float grad_x = grad_y - t1 * precise::exp(shifted);
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -595,10 +598,10 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float lane_sum_grad_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     #pragma unroll
@@ -616,13 +619,13 @@ inline void vjp_wide(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float grad_x_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
@@ -659,12 +662,12 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float lane_sum_grad_y = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     #pragma unroll
@@ -714,8 +717,8 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_grad_y = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float sum_grad_y_pieces_items[ITEMS];
     load_items(sum_grad_y_pieces_items, sum_grad_y_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -727,6 +730,8 @@ inline void vjp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float sum_grad_y = team_reduce<Sum>(lane_sum_grad_y, team, shared);
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
@@ -734,15 +739,13 @@ inline void vjp_join(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float grad_x_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
@@ -783,8 +786,8 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -795,10 +798,10 @@ inline void jvp(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   #pragma unroll
@@ -806,24 +809,25 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
+    const float tangent_shifted = tangent_x_items[i];
     const float shifted = x - peak;
     const float exp_shifted = precise::exp(shifted);
     lane_total += col_inside ? exp_shifted : 0.0f;
-    const float tangent_shifted = tangent_x_items[i];
     lane_tangent_total += col_inside ? tangent_shifted * exp_shifted : 0.0f;
   }
 
+  float tangent_y_items[ITEMS];
   const float tangent_total = team_reduce<Sum>(lane_tangent_total, team, shared);
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float t1 = tangent_total / total;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_shifted = tangent_x_items[i];
     const float tangent_y = tangent_shifted - t1;
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -854,13 +858,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float tangent_x_items[ITEMS];
@@ -870,12 +874,12 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
+      const float tangent_shifted = tangent_x_items[i];
       const bool holds = x > lane_peak;
       const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
       const float decay = precise::exp(t1);
       const float rescaled = holds ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      const float tangent_shifted = tangent_x_items[i];
       const float t2 = lane_tangent_total * decay + tangent_shifted;
       const float rescaled_2 = holds ? t2 : lane_tangent_total + tangent_shifted * decay;
       if (col_inside) lane_tangent_total = rescaled_2;
@@ -889,11 +893,11 @@ inline void jvp_wide(
   const float total = team_reduce<Sum>(lane_total * t3, team, shared);
   const float t4 = tangent_total / total;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_shifted = tangent_x_items[i];
@@ -935,15 +939,15 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_piece_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float tangent_x_items[ITEMS];
@@ -953,15 +957,14 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
+      const float tangent_shifted = tangent_x_items[i];
       const bool holds = x > lane_peak;
       const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
       const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = holds ? t2 : lane_piece_total + decay;
+      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float tangent_shifted = tangent_x_items[i];
-      const float t3 = lane_piece_tangent_total * decay + tangent_shifted;
-      const float rescaled_2 = holds ? t3 : lane_piece_tangent_total + tangent_shifted * decay;
+      const float t2 = lane_piece_tangent_total * decay + tangent_shifted;
+      const float rescaled_2 = holds ? t2 : lane_piece_tangent_total + tangent_shifted * decay;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
@@ -969,13 +972,13 @@ inline void jvp_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
-  const float t4 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float t5 = lane_piece_tangent_total * t4;
-  const float piece_tangent_total = team_reduce<Sum>(t5, team, shared);
-  if (row_inside && team.lane == 0) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t4, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
+  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t3, team, shared);
+  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
+  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -1011,28 +1014,28 @@ inline void jvp_join(
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
     float tangent_total_pieces_items[ITEMS];
-    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, position, 1, span, row_inside);
+    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
+      const float tangent_total_pieces = tangent_total_pieces_items[i];
       const bool holds = peak_pieces > lane_peak;
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
-      const float tangent_total_pieces = tangent_total_pieces_items[i];
       const float t3 = lane_tangent_total * decay + tangent_total_pieces;
       const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
       if (col_inside) lane_tangent_total = rescaled_2;
@@ -1040,6 +1043,8 @@ inline void jvp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const float t4 = precise::exp(lane_peak - peak);
@@ -1047,13 +1052,11 @@ inline void jvp_join(
   const float total = team_reduce<Sum>(lane_total * t4, team, shared);
   const float t5 = tangent_total / total;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_shifted = tangent_x_items[i];

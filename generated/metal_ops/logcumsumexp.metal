@@ -387,18 +387,18 @@ inline void forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  LogaddexpOfFloat y_scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat y_scan_so_far_2 = {-INFINITY, -INFINITY};
 
+  LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    LogaddexpOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -427,8 +427,8 @@ inline void forward_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const long position = !inclusive ? col + t1 : 0;
-      const bool in_range = !inclusive ? position >= 0 && position < N : false;
-      const float t3 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const float t3 = !inclusive ?
+          (position >= 0 && position < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
       const float y = inclusive ? y_scan_items[i].v0 : t3;
       y_items[i] = y;
     }
@@ -465,18 +465,18 @@ inline void forward_pieces(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  LogaddexpOfFloat scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat scan_so_far_2 = {-INFINITY, -INFINITY};
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  LogaddexpOfFloat scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    LogaddexpOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat scan_items[ITEMS];
     if (has_y_scan_pieces) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -501,14 +501,15 @@ inline void forward_pieces(
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_y_scan_pieces) {
-    if (row_inside && team.lane == 0) y_scan_pieces_ptr[position] = scan_so_far.v0;
+    if (mask) y_scan_pieces_ptr[position] = scan_so_far.v0;
   }
   if (has_y_scan_pieces_2) {
-    if (row_inside && team.lane == 0) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
+    if (mask) y_scan_pieces_2_ptr[position] = scan_so_far_2.v0;
   }
   if (has_y_scan_pieces_3) {
-    if (row_inside && team.lane == 0) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
+    if (mask) y_scan_pieces_3_ptr[position] = scan_so_far_2.v1;
   }
 }
 
@@ -543,64 +544,58 @@ inline void forward_join(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  LogaddexpOfFloat y_scan_so_far = {-INFINITY};
-  LogaddexpExclusiveOfFloat y_scan_so_far_2 = {-INFINITY, -INFINITY};
 
-  const long t1 = reverse ? piece + 1 : 0;
-  const long t2 = reverse ? pieces : piece;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float y_scan_pieces_items[ITEMS];
-    if (inclusive) {
-      load_items(y_scan_pieces_items, y_scan_pieces_ptr, position, 1, span, row_inside);
-    }
+  LogaddexpOfFloat y_scan_so_far = LogaddexpOfFloat{-INFINITY};
+  LogaddexpExclusiveOfFloat y_scan_so_far_2 = LogaddexpExclusiveOfFloat{-INFINITY, -INFINITY};
+  const long first_piece = reverse ? piece + 1 : 0;
+  const long end_piece = reverse ? pieces : piece;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, end_piece);
     LogaddexpOfFloat y_scan_past_items[ITEMS];
     if (inclusive) {
+      float y_scan_pieces_items[ITEMS];
+      load_items(y_scan_pieces_items, y_scan_pieces_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces = y_scan_pieces_items[i];
         y_scan_past_items[i] = LogaddexpOfFloat{col_inside ? y_scan_pieces : -INFINITY};
       }
       team_scan(y_scan_past_items, y_scan_so_far, reverse, team, shared);
     }
-    float y_scan_pieces_2_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, position, 1, span, row_inside);
-    }
-    float y_scan_pieces_3_items[ITEMS];
-    if (!inclusive) {
-      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, position, 1, span, row_inside);
-    }
     LogaddexpExclusiveOfFloat y_scan_past_items_2[ITEMS];
     if (!inclusive) {
+      float y_scan_pieces_2_items[ITEMS];
+      load_items(y_scan_pieces_2_items, y_scan_pieces_2_ptr, row * pieces, 1, span, row_inside);
+      float y_scan_pieces_3_items[ITEMS];
+      load_items(y_scan_pieces_3_items, y_scan_pieces_3_ptr, row * pieces, 1, span, row_inside);
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
-        const bool col_inside = col < t2;
+        const bool col_inside = col < end_piece;
         const float y_scan_pieces_2 = y_scan_pieces_2_items[i];
         const float y_scan_pieces_3 = y_scan_pieces_3_items[i];
-        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{col_inside ? y_scan_pieces_2 :
-            -INFINITY, col_inside ? y_scan_pieces_3 : -INFINITY};
+        const float t1 = col_inside ? y_scan_pieces_2 : -INFINITY;
+        const float t2 = col_inside ? y_scan_pieces_3 : -INFINITY;
+        y_scan_past_items_2[i] = LogaddexpExclusiveOfFloat{t1, t2};
       }
       team_scan(y_scan_past_items_2, y_scan_so_far_2, reverse, team, shared);
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t3 = !inclusive ? (reverse ? 1 : -1) : 0;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    LogaddexpOfFloat y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    LogaddexpOfFloat y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -628,9 +623,9 @@ inline void forward_join(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const long position_2 = !inclusive ? col + t3 : 0;
-      const bool in_range = !inclusive ? position_2 >= 0 && position_2 < N : false;
-      const float t5 = !inclusive ? (in_range ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
+      const long position = !inclusive ? col + t3 : 0;
+      const float t5 = !inclusive ?
+          (position >= 0 && position < N ? y_scan_items_2[i].v1 : -INFINITY) : 0.0f;
       const float y = inclusive ? y_scan_items[i].v0 : t5;
       y_items[i] = y;
     }
@@ -651,19 +646,19 @@ inline void vjp_scan_1(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool inclusive = ints[3];
-  const bool reverse = ints[4];
+  const bool reverse = ints[3];
+  const bool inclusive = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long t1 = reverse ? 1 : -1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -671,8 +666,8 @@ inline void vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_scan_items[i] = AddOfFloat{t3};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
@@ -683,8 +678,8 @@ inline void vjp_scan_1(
       const bool col_inside = col < N;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       grad_x_scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
@@ -716,22 +711,21 @@ inline void vjp_pieces_1(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool inclusive = ints[5];
-  const bool reverse = ints[6];
+  const bool reverse = ints[5];
+  const bool inclusive = ints[6];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 1 : -1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t1 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -739,8 +733,8 @@ inline void vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items[i] = AddOfFloat{t3};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
@@ -751,16 +745,17 @@ inline void vjp_pieces_1(
       const bool col_inside = col < piece_end;
       const long t2 = col - t1;
       const long position = t2 + t1;
-      const bool in_range = position >= 0 && position < N && t2 >= 0 && t2 < N;
-      const float t3 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
+      const bool holds = inclusive || (position >= 0 && position < N && t2 >= 0 && t2 < N);
+      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
       scan_items_2[i] = AddExclusiveOfFloat{t3, 0.0f};
     }
     team_scan(scan_items_2, scan_so_far_2, !reverse, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (mask) grad_x_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (mask) grad_x_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -787,61 +782,60 @@ inline void vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
+  AddOfFloat grad_x_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
+    AddOfFloat grad_x_scan_past_items[ITEMS];
     float grad_x_scan_pieces_items[ITEMS];
     load_items(grad_x_scan_pieces_items, grad_x_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces = grad_x_scan_pieces_items[i];
       grad_x_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_scan_pieces : 0.0f};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
+    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     float grad_x_scan_pieces_2_items[ITEMS];
     load_items(grad_x_scan_pieces_2_items, grad_x_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_scan_pieces_3_items[ITEMS];
     load_items(grad_x_scan_pieces_3_items, grad_x_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_2 = grad_x_scan_pieces_2_items[i];
       const float grad_x_scan_pieces_3 = grad_x_scan_pieces_3_items[i];
+      const float t1 = col_inside ? grad_x_scan_pieces_2 : 0.0f;
       grad_x_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_scan_pieces_3 : 0.0f};
+          AddExclusiveOfFloat{t1, col_inside ? grad_x_scan_pieces_3 : 0.0f};
     }
     team_scan(grad_x_scan_past_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 1 : -1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  const long t2 = reverse ? 1 : -1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items[i] = AddOfFloat{t5};
+      const long t3 = col - t2;
+      const long position = t3 + t2;
+      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
+      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AddOfFloat{t4};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
     AddExclusiveOfFloat grad_x_scan_items_2[ITEMS];
@@ -849,11 +843,11 @@ inline void vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t4 = col - t3;
-      const long position = t4 + t3;
-      const bool in_range = position >= 0 && position < N && t4 >= 0 && t4 < N;
-      const float t5 = col_inside ? (inclusive || in_range ? 1.0f : 0.0f) : 0.0f;
-      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t5, 0.0f};
+      const long t3 = col - t2;
+      const long position = t3 + t2;
+      const bool holds = inclusive || (position >= 0 && position < N && t3 >= 0 && t3 < N);
+      const float t4 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+      grad_x_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
     }
     team_scan(grad_x_scan_items_2, grad_x_scan_so_far_2, !reverse, team, shared);
     float grad_x_scan_items_3[ITEMS];
@@ -890,20 +884,19 @@ inline void vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MaximumOfFloat peak_so_far = {-INFINITY};
-  MaximumExclusiveOfFloat before_scan_so_far = {-INFINITY, -INFINITY};
-  AffineOfFloat mass_scan_so_far = {1.0f, 0.0f};
 
+  MaximumOfFloat peak_so_far = MaximumOfFloat{-INFINITY};
+  MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
+  AffineOfFloat mass_scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long t1 = reverse ? N - 1 : 0;
   const long t2 = reverse ? 1 : -1;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    MaximumOfFloat peak_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    MaximumOfFloat peak_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -928,15 +921,15 @@ inline void vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
+      const float x = x_items[i];
+      const long position = col + t2;
+      const bool in_range = position >= 0 && position < N;
       const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
       const float t4 = precise::exp(before - peak_items[i].v0);
       const float kept_2 = before == -INFINITY ? 0.0f : t4;
-      const float x = x_items[i];
       const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-      mass_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : kept_2) : 1.0f,
-          col_inside ? weight : 0.0f};
+      const float t5 = col_inside ? (col == t1 ? 0.0f : kept_2) : 1.0f;
+      mass_scan_items[i] = AffineOfFloat{t5, col_inside ? weight : 0.0f};
     }
     team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     float peak_items_2[ITEMS];
@@ -946,8 +939,8 @@ inline void vjp_scan_2(
       peak_items_2[i] = peak_items[i].v0;
       mass_scan_items_2[i] = mass_scan_items[i].v1;
     }
-    store_items(peak_items_2, peak_ptr, position, 1, span, row_inside);
-    store_items(mass_scan_items_2, mass_scan_ptr, position, 1, span, row_inside);
+    store_items(peak_items_2, peak_ptr, row * N, 1, span, row_inside);
+    store_items(mass_scan_items_2, mass_scan_ptr, row * N, 1, span, row_inside);
   }
 }
 
@@ -983,17 +976,18 @@ inline void vjp_scan_3(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long t3 = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, N);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
@@ -1003,47 +997,46 @@ inline void vjp_scan_3(
     const long position = row * N;
     float mass_scan_items[ITEMS];
     load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
-    AffineOfFloat grad_x_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
+      const long position_2 = col + t2;
       const long position_3 = position_2 + t3;
-      const bool in_range_2 = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
+      const bool in_range = position_3 >= 0 && position_3 < N;
+      const bool mask = in_range && row_inside && col_inside;
       const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const float t4 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
+      const bool in_range_2 = position_2 >= 0 && position_2 < N;
+      const bool mask_2 = in_range_2 && row_inside && col_inside;
       const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
-      const float t5 = t4 == -INFINITY ? 0.0f : precise::exp(t4 - peak_taken_2);
-      const float t6 = in_range && grad_x_scan > 0.0f ? (in_range ? t5 : 0.0f) : 0.0f;
-      const long t7 = col - t3;
-      const long position_4 = t7 + t3;
-      const bool holds = t7 >= 0;
-      const bool holds_2 = t7 < N;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
+      const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long t4 = col - t3;
+      const bool holds = t4 >= 0;
+      const bool holds_2 = t4 < N;
       const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t7 * grad_y_n_stride : 0;
+      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const float mass_scan = mass_scan_items[i];
+      const float t5 = in_range ? peak_taken : -INFINITY;
+      const long position_4 = t4 + t3;
+      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
       const float mass = maximum(mass_scan, 1.0f);
+      const float t6 = t5 == -INFINITY ? 0.0f : precise::exp(t5 - peak_taken_2);
+      const float t7 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t6 : 0.0f) : 0.0f;
       const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t6) : 1.0f,
-          col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f};
+      const float t9 = col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t7) : 1.0f, t9};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
     load_items(peak_items, peak_ptr, position, 1, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_x_scan_2 = grad_x_scan_items_2[i];
@@ -1088,17 +1081,18 @@ inline void vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat scan_so_far = {1.0f, 0.0f};
 
+  AffineOfFloat scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const long t1 = reverse ? 0 : N - 1;
   const long t2 = reverse ? -1 : 1;
   const long t3 = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
@@ -1108,45 +1102,45 @@ inline void vjp_pieces_2(
     const long position = row * N;
     float mass_scan_items[ITEMS];
     load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
-    AffineOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_2 = col + t2;
-      const bool in_range = position_2 >= 0 && position_2 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
+      const long position_2 = col + t2;
       const long position_3 = position_2 + t3;
-      const bool in_range_2 = position_3 >= 0 && position_3 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
+      const bool in_range = position_3 >= 0 && position_3 < N;
+      const bool mask = in_range && row_inside && col_inside;
       const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
-      const float t4 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
+      const bool in_range_2 = position_2 >= 0 && position_2 < N;
+      const bool mask_2 = in_range_2 && row_inside && col_inside;
       const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
-      const float t5 = t4 == -INFINITY ? 0.0f : precise::exp(t4 - peak_taken_2);
-      const float t6 = in_range && grad_x_scan > 0.0f ? (in_range ? t5 : 0.0f) : 0.0f;
-      const long t7 = col - t3;
-      const long position_4 = t7 + t3;
-      const bool holds = t7 >= 0;
-      const bool holds_2 = t7 < N;
-      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
+      const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long t4 = col - t3;
+      const bool holds = t4 >= 0;
+      const bool holds_2 = t4 < N;
       const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t7 * grad_y_n_stride : 0;
+      const long grad_y_offset = !inclusive ? grad_y_row + t4 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const float mass_scan = mass_scan_items[i];
+      const float t5 = in_range ? peak_taken : -INFINITY;
+      const long position_4 = t4 + t3;
+      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
       const float mass = maximum(mass_scan, 1.0f);
+      const float t6 = t5 == -INFINITY ? 0.0f : precise::exp(t5 - peak_taken_2);
+      const float t7 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t6 : 0.0f) : 0.0f;
       const float t8 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t6) : 1.0f, col_inside ?
-          (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f};
+      const float t9 = col_inside ? (inclusive || in_range_3 ? t8 : 0.0f) : 0.0f;
+      scan_items[i] = AffineOfFloat{col_inside ? (col == t1 ? 0.0f : t7) : 1.0f, t9};
     }
     team_scan(scan_items, scan_so_far, !reverse, team, shared);
   }
 
   const long position_5 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_4_ptr[position_5] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_scan_pieces_5_ptr[position_5] = scan_so_far.v1;
+  const bool mask_4 = row_inside && team.lane == 0;
+  if (mask_4) grad_x_scan_pieces_4_ptr[position_5] = scan_so_far.v0;
+  if (mask_4) grad_x_scan_pieces_5_ptr[position_5] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1187,93 +1181,93 @@ inline void vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineOfFloat grad_x_scan_so_far = {1.0f, 0.0f};
 
-  const long t1 = reverse ? 0 : piece + 1;
-  const long t2 = reverse ? piece : pieces;
-  for (long start = t1; start < t2; start += lanes * ITEMS) {
-    const long tile = tile_start(start, t1, t2, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, t2);
-    const long position = row * pieces;
-    float grad_x_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, position, 1, span, row_inside);
-    float grad_x_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, position, 1, span, row_inside);
+  AffineOfFloat grad_x_scan_so_far = AffineOfFloat{1.0f, 0.0f};
+  const long first_piece = reverse ? 0 : piece + 1;
+  const long end_piece = reverse ? piece : pieces;
+  for (long done = first_piece; done < end_piece; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, end_piece, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, end_piece);
     AffineOfFloat grad_x_scan_past_items[ITEMS];
+    float grad_x_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_scan_pieces_4_items, grad_x_scan_pieces_4_ptr, row * pieces, 1, span,
+        row_inside);
+    float grad_x_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_scan_pieces_5_items, grad_x_scan_pieces_5_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
-      const bool col_inside = col < t2;
+      const bool col_inside = col < end_piece;
       const float grad_x_scan_pieces_4 = grad_x_scan_pieces_4_items[i];
       const float grad_x_scan_pieces_5 = grad_x_scan_pieces_5_items[i];
-      grad_x_scan_past_items[i] =
-          AffineOfFloat{col_inside ? grad_x_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_scan_pieces_5 : 0.0f};
+      const float t1 = col_inside ? grad_x_scan_pieces_4 : 1.0f;
+      grad_x_scan_past_items[i] = AffineOfFloat{t1, col_inside ? grad_x_scan_pieces_5 : 0.0f};
     }
     team_scan(grad_x_scan_past_items, grad_x_scan_so_far, !reverse, team, shared);
   }
 
-  const long t3 = reverse ? 0 : N - 1;
-  const long t4 = reverse ? -1 : 1;
-  const long t5 = reverse ? 1 : -1;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
+  const long t2 = reverse ? 0 : N - 1;
+  const long t3 = reverse ? -1 : 1;
+  const long t4 = reverse ? 1 : -1;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, !reverse);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, !reverse);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineOfFloat grad_x_scan_items[ITEMS];
     float grad_x_scan_2_items[ITEMS];
     load_items(grad_x_scan_2_items, grad_x_scan_2_ptr, 0, 1, span, true);
     float grad_y_items[ITEMS];
     if (inclusive) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
-    const long position_2 = row * N;
+    const long position = row * N;
     float mass_scan_items[ITEMS];
-    load_items(mass_scan_items, mass_scan_ptr, position_2, 1, span, row_inside);
-    AffineOfFloat grad_x_scan_items[ITEMS];
+    load_items(mass_scan_items, mass_scan_ptr, position, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_3 = col + t4;
-      const bool in_range = position_3 >= 0 && position_3 < N;
       const float grad_x_scan = grad_x_scan_2_items[i];
-      const long position_4 = position_3 + t5;
-      const bool in_range_2 = position_4 >= 0 && position_4 < N;
-      const bool mask = in_range_2 && row_inside && col_inside;
-      const float peak_taken = mask ? float(peak_ptr[position_2 + position_4]) : 0.0f;
-      const float t6 = in_range_2 ? peak_taken : -INFINITY;
-      const bool mask_2 = in_range && row_inside && col_inside;
-      const float peak_taken_2 = mask_2 ? float(peak_ptr[position_2 + position_3]) : 0.0f;
-      const float t7 = t6 == -INFINITY ? 0.0f : precise::exp(t6 - peak_taken_2);
-      const float t8 = in_range && grad_x_scan > 0.0f ? (in_range ? t7 : 0.0f) : 0.0f;
-      const long t9 = col - t5;
-      const long position_5 = t9 + t5;
-      const bool holds = t9 >= 0;
-      const bool holds_2 = t9 < N;
-      const bool in_range_3 = position_5 >= 0 && position_5 < N && holds && holds_2;
+      const long position_2 = col + t3;
+      const long position_3 = position_2 + t4;
+      const bool in_range = position_3 >= 0 && position_3 < N;
+      const bool mask = in_range && row_inside && col_inside;
+      const float peak_taken = mask ? float(peak_ptr[position + position_3]) : 0.0f;
+      const bool in_range_2 = position_2 >= 0 && position_2 < N;
+      const bool mask_2 = in_range_2 && row_inside && col_inside;
+      const float peak_taken_2 = mask_2 ? float(peak_ptr[position + position_2]) : 0.0f;
+      const float mass_scan = mass_scan_items[i];
       const float grad_y = inclusive ? grad_y_items[i] : 0.0f;
+      const long t5 = col - t4;
+      const bool holds = t5 >= 0;
+      const bool holds_2 = t5 < N;
       const bool mask_3 = !inclusive ? holds && holds_2 && row_inside && col_inside : false;
-      const long grad_y_offset = !inclusive ? grad_y_row + t9 * grad_y_n_stride : 0;
+      const long grad_y_offset = !inclusive ? grad_y_row + t5 * grad_y_n_stride : 0;
       const float grad_y_taken = !inclusive ? (mask_3 ? float(grad_y_ptr[grad_y_offset]) : 0.0f) :
           0.0f;
-      const float mass_scan = mass_scan_items[i];
+      const float t6 = in_range ? peak_taken : -INFINITY;
+      const long position_4 = t5 + t4;
+      const bool in_range_3 = position_4 >= 0 && position_4 < N && holds && holds_2;
       const float mass = maximum(mass_scan, 1.0f);
-      const float t10 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
-      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t3 ? 0.0f : t8) : 1.0f,
-          col_inside ? (inclusive || in_range_3 ? t10 : 0.0f) : 0.0f};
+      const float t7 = t6 == -INFINITY ? 0.0f : precise::exp(t6 - peak_taken_2);
+      const float t8 = in_range_2 && grad_x_scan > 0.0f ? (in_range_2 ? t7 : 0.0f) : 0.0f;
+      const float t9 = (inclusive ? grad_y : (in_range_3 ? grad_y_taken : 0.0f)) / mass;
+      const float t10 = col_inside ? (inclusive || in_range_3 ? t9 : 0.0f) : 0.0f;
+      grad_x_scan_items[i] = AffineOfFloat{col_inside ? (col == t2 ? 0.0f : t8) : 1.0f, t10};
     }
     team_scan(grad_x_scan_items, grad_x_scan_so_far, !reverse, team, shared);
+    float grad_x_items[ITEMS];
     float grad_x_scan_items_2[ITEMS];
     load_items(grad_x_scan_items_2, grad_x_scan_ptr, 0, 1, span, true);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float peak_items[ITEMS];
-    load_items(peak_items, peak_ptr, position_2, 1, span, row_inside);
-    float grad_x_items[ITEMS];
+    load_items(peak_items, peak_ptr, position, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_x_scan_2 = grad_x_scan_items_2[i];
@@ -1316,26 +1310,28 @@ inline void jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat tangent_y_scan_so_far = {0.0f};
-  AddExclusiveOfFloat total_scan_so_far = {0.0f, 0.0f};
-  MaximumExclusiveOfFloat before_scan_so_far = {-INFINITY, -INFINITY};
-  MaximumOfFloat peak_so_far = {-INFINITY};
-  AffineOfFloat total_scan_so_far_2 = {1.0f, 0.0f};
-  AffineOfFloat mass_scan_so_far = {1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_2 = {1.0f, 0.0f, 1.0f, 0.0f};
-  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = {1.0f, 0.0f, 1.0f, 0.0f};
 
+  AddOfFloat tangent_y_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat total_scan_so_far = AddExclusiveOfFloat{0.0f, 0.0f};
+  MaximumExclusiveOfFloat before_scan_so_far = MaximumExclusiveOfFloat{-INFINITY, -INFINITY};
+  MaximumOfFloat peak_so_far = MaximumOfFloat{-INFINITY};
+  const AffineOfFloat t1 = AffineOfFloat{1.0f, 0.0f};
+  AffineOfFloat total_scan_so_far_2 = t1;
+  AffineOfFloat mass_scan_so_far = t1;
+  const AffineExclusiveOfFloat t2 = AffineExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineExclusiveOfFloat tangent_y_scan_so_far_2 = t2;
+  AffineExclusiveOfFloat tangent_y_scan_so_far_3 = t2;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = reverse ? N - 1 : 0;
-  const long t2 = reverse ? 1 : -1;
+  const long t3 = reverse ? N - 1 : 0;
+  const long t4 = reverse ? 1 : -1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, reverse);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, reverse);
+    const Span span = find_span(team, first_col, N);
+    AddOfFloat tangent_y_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    AddOfFloat tangent_y_scan_items[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
@@ -1343,8 +1339,8 @@ inline void jvp_scan(
         const bool col_inside = col < N;
         const float x = x_items[i];
         const bool holds = x != -INFINITY;
-        const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-        tangent_y_scan_items[i] = AddOfFloat{t3};
+        const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+        tangent_y_scan_items[i] = AddOfFloat{t5};
       }
       team_scan(tangent_y_scan_items, tangent_y_scan_so_far, reverse, team, shared);
     }
@@ -1355,8 +1351,8 @@ inline void jvp_scan(
       const bool col_inside = col < N;
       const float x = x_items[i];
       const bool holds = x != -INFINITY;
-      const float t3 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
-      total_scan_items[i] = AddExclusiveOfFloat{t3, 0.0f};
+      const float t5 = col_inside ? (holds ? 1.0f : 0.0f) : 0.0f;
+      total_scan_items[i] = AddExclusiveOfFloat{t5, 0.0f};
     }
     team_scan(total_scan_items, total_scan_so_far, reverse, team, shared);
     MaximumExclusiveOfFloat before_scan_items[ITEMS];
@@ -1365,8 +1361,8 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : -INFINITY;
-      before_scan_items[i] = MaximumExclusiveOfFloat{t4, -INFINITY};
+      const float t6 = col_inside ? x : -INFINITY;
+      before_scan_items[i] = MaximumExclusiveOfFloat{t6, -INFINITY};
     }
     team_scan(before_scan_items, before_scan_so_far, reverse, team, shared);
     MaximumOfFloat peak_items[ITEMS];
@@ -1375,35 +1371,35 @@ inline void jvp_scan(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      const float t4 = col_inside ? x : -INFINITY;
-      peak_items[i] = MaximumOfFloat{t4};
+      const float t6 = col_inside ? x : -INFINITY;
+      peak_items[i] = MaximumOfFloat{t6};
     }
     team_scan(peak_items, peak_so_far, reverse, team, shared);
+    AffineOfFloat total_scan_items_2[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
-    AffineOfFloat total_scan_items_2[ITEMS];
     if (inclusive) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
+        const float x = x_items[i];
+        const float tangent_x = tangent_x_items[i];
+        const bool holds_2 = col == t3;
+        const long position = col + t4;
         const bool holds_3 = position >= 0;
         const bool holds_4 = position < N;
         const bool in_range = holds_3 && holds_4;
         const bool holds_5 = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t6 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t7 = col_inside ? t6 : 1.0f;
-        const float x = x_items[i];
+        const float t7 = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : t7;
+        const float t8 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
+        const float t9 = col_inside ? t8 : 1.0f;
         const bool holds = x != -INFINITY;
-        const float tangent_x = tangent_x_items[i];
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t8 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        total_scan_items_2[i] = AffineOfFloat{t7, t8};
+        const float t10 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
+        total_scan_items_2[i] = AffineOfFloat{t9, t10};
       }
       team_scan(total_scan_items_2, total_scan_so_far_2, reverse, team, shared);
     }
@@ -1413,19 +1409,19 @@ inline void jvp_scan(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
+        const float x = x_items[i];
+        const bool holds_2 = col == t3;
+        const long position = col + t4;
         const bool holds_3 = position >= 0;
         const bool holds_4 = position < N;
         const bool in_range = holds_3 && holds_4;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t9 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
-        const float x = x_items[i];
+        const float t7 = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : t7;
+        const float t11 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? weight : 0.0f;
-        mass_scan_items[i] = AffineOfFloat{t9, t10};
+        const float t12 = col_inside ? weight : 0.0f;
+        mass_scan_items[i] = AffineOfFloat{t11, t12};
       }
       team_scan(mass_scan_items, mass_scan_so_far, reverse, team, shared);
     }
@@ -1435,23 +1431,23 @@ inline void jvp_scan(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
+        const float x = x_items[i];
+        const float tangent_x = tangent_x_items[i];
+        const bool holds_2 = col == t3;
+        const long position = col + t4;
         const bool holds_3 = position >= 0;
         const bool holds_4 = position < N;
         const bool in_range = holds_3 && holds_4;
         const bool holds_5 = total_scan_items[i].v1 > 0.0f;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t6 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
-        const float t7 = col_inside ? t6 : 1.0f;
-        const float x = x_items[i];
+        const float t7 = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : t7;
+        const float t8 = holds_2 ? 0.0f : (in_range && holds_5 ? kept_2 : 0.0f);
+        const float t9 = col_inside ? t8 : 1.0f;
         const bool holds = x != -INFINITY;
-        const float tangent_x = tangent_x_items[i];
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t8 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
-        tangent_y_scan_items_2[i] = AffineExclusiveOfFloat{t7, t8, 1.0f, 0.0f};
+        const float t10 = col_inside ? (holds ? tangent_x * weight : 0.0f) : 0.0f;
+        tangent_y_scan_items_2[i] = AffineExclusiveOfFloat{t9, t10, 1.0f, 0.0f};
       }
       team_scan(tangent_y_scan_items_2, tangent_y_scan_so_far_2, reverse, team, shared);
     }
@@ -1461,19 +1457,19 @@ inline void jvp_scan(
       for (int i = 0; i < ITEMS; ++i) {
         const long col = column(span, i);
         const bool col_inside = col < N;
-        const bool holds_2 = col == t1;
-        const long position = col + t2;
+        const float x = x_items[i];
+        const bool holds_2 = col == t3;
+        const long position = col + t4;
         const bool holds_3 = position >= 0;
         const bool holds_4 = position < N;
         const bool in_range = holds_3 && holds_4;
         const float before = in_range ? before_scan_items[i].v1 : -INFINITY;
-        const float t5 = precise::exp(before - peak_items[i].v0);
-        const float kept_2 = before == -INFINITY ? 0.0f : t5;
-        const float t9 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
-        const float x = x_items[i];
+        const float t7 = precise::exp(before - peak_items[i].v0);
+        const float kept_2 = before == -INFINITY ? 0.0f : t7;
+        const float t11 = col_inside ? (holds_2 ? 0.0f : kept_2) : 1.0f;
         const float weight = x == -INFINITY ? 0.0f : precise::exp(x - peak_items[i].v0);
-        const float t10 = col_inside ? weight : 0.0f;
-        tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t9, t10, 1.0f, 0.0f};
+        const float t12 = col_inside ? weight : 0.0f;
+        tangent_y_scan_items_3[i] = AffineExclusiveOfFloat{t11, t12, 1.0f, 0.0f};
       }
       team_scan(tangent_y_scan_items_3, tangent_y_scan_so_far_3, reverse, team, shared);
     }
@@ -1484,13 +1480,13 @@ inline void jvp_scan(
       const float mass = inclusive ? maximum(mass_scan_items[i].v1, 1.0f) : 0.0f;
       const float total = inclusive ? total_scan_items_2[i].v1 / mass : 0.0f;
       const bool holds_5 = total_scan_items[i].v1 > 0.0f;
-      const long position = col + t2;
+      const long position = col + t4;
       const bool holds_3 = position >= 0;
       const bool holds_4 = position < N;
-      const float t11 = !inclusive ? maximum(tangent_y_scan_items_3[i].v3, 1.0f) : 0.0f;
-      const float t12 = !inclusive ? tangent_y_scan_items_2[i].v3 / t11 : 0.0f;
-      const float t13 = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) : 0.0f;
-      const float tangent_y = inclusive ? t13 : (holds_5 && holds_3 && holds_4 ? t12 : 0.0f);
+      const float t13 = !inclusive ? maximum(tangent_y_scan_items_3[i].v3, 1.0f) : 0.0f;
+      const float t14 = !inclusive ? tangent_y_scan_items_2[i].v3 / t13 : 0.0f;
+      const float t15 = inclusive ? (tangent_y_scan_items[i].v0 > 0.0f ? total : 0.0f) : 0.0f;
+      const float tangent_y = inclusive ? t15 : (holds_5 && holds_3 && holds_4 ? t14 : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span,

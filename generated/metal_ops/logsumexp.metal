@@ -241,8 +241,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -253,8 +253,8 @@ inline void forward(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -266,12 +266,13 @@ inline void forward(
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -301,11 +302,11 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -326,12 +327,13 @@ inline void forward_wide(
   const float total = team_reduce<Sum>(t2, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -360,13 +362,13 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -385,10 +387,11 @@ inline void forward_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
   const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
   const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -419,21 +422,20 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * cols, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
@@ -446,12 +448,13 @@ inline void forward_join(
   const float total = team_reduce<Sum>(t3, team, shared);
   const float y = is_inf(peak) ? peak : peak + precise::log(total);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_row] = T(y);
   if (has_peak) {
-    if (row_inside && team.lane == 0) peak_ptr[row] = peak;
+    if (mask) peak_ptr[row] = peak;
   }
   if (has_total) {
-    if (row_inside && team.lane == 0) total_ptr[row] = total;
+    if (mask) total_ptr[row] = total;
   }
 }
 
@@ -485,6 +488,7 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
   const float peak = row_inside ? float(peak_ptr[row]) : 0.0f;
   const bool holds = is_inf(peak);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
@@ -492,16 +496,16 @@ inline void vjp(
   const float total = row_inside ? float(total_ptr[row]) : 0.0f;
   const float grad_total = grad_y / total;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float grad_x = holds ? 0.0f : grad_total * precise::exp(x - peak);
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -532,8 +536,8 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -544,10 +548,10 @@ inline void jvp(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   #pragma unroll
@@ -555,9 +559,9 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
+    const float tangent_x = tangent_x_items[i];
     const float t1 = precise::exp(x - peak);
     lane_total += col_inside ? t1 : 0.0f;
-    const float tangent_x = tangent_x_items[i];
     lane_tangent_total += col_inside ? tangent_x * t1 : 0.0f;
   }
 
@@ -595,13 +599,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float tangent_x_items[ITEMS];
@@ -611,12 +615,12 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
+      const float tangent_x = tangent_x_items[i];
       const bool holds = x > lane_peak;
       const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
       const float decay = precise::exp(t1);
       const float rescaled = holds ? lane_total * decay + 1.0f : lane_total + decay;
       if (col_inside) lane_total = rescaled;
-      const float tangent_x = tangent_x_items[i];
       const float t2 = lane_tangent_total * decay + tangent_x;
       const float rescaled_2 = holds ? t2 : lane_tangent_total + tangent_x * decay;
       if (col_inside) lane_tangent_total = rescaled_2;
@@ -664,15 +668,15 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_piece_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float tangent_x_items[ITEMS];
@@ -682,15 +686,14 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
+      const float tangent_x = tangent_x_items[i];
       const bool holds = x > lane_peak;
       const float t1 = x == lane_peak ? 0.0f : -precise::fabs(x - lane_peak);
       const float decay = precise::exp(t1);
-      const float t2 = lane_piece_total * decay + 1.0f;
-      const float rescaled = holds ? t2 : lane_piece_total + decay;
+      const float rescaled = holds ? lane_piece_total * decay + 1.0f : lane_piece_total + decay;
       if (col_inside) lane_piece_total = rescaled;
-      const float tangent_x = tangent_x_items[i];
-      const float t3 = lane_piece_tangent_total * decay + tangent_x;
-      const float rescaled_2 = holds ? t3 : lane_piece_tangent_total + tangent_x * decay;
+      const float t2 = lane_piece_tangent_total * decay + tangent_x;
+      const float rescaled_2 = holds ? t2 : lane_piece_tangent_total + tangent_x * decay;
       if (col_inside) lane_piece_tangent_total = rescaled_2;
       if (col_inside) lane_peak = maximum(lane_peak, x);
     }
@@ -698,13 +701,13 @@ inline void jvp_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
-  const float t4 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
-  const float t5 = lane_piece_tangent_total * t4;
-  const float piece_tangent_total = team_reduce<Sum>(t5, team, shared);
-  if (row_inside && team.lane == 0) tangent_total_pieces_ptr[position] = piece_tangent_total;
-  const float piece_total = team_reduce<Sum>(lane_piece_total * t4, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
+  const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
+  const float piece_tangent_total = team_reduce<Sum>(lane_piece_tangent_total * t3, team, shared);
+  if (mask) tangent_total_pieces_ptr[position] = piece_tangent_total;
+  const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Rows of any width, a tile at a time.
@@ -733,28 +736,28 @@ inline void jvp_join(
   float lane_total = 0.0f;
   float lane_tangent_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * cols, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * cols, 1, span, row_inside);
     float tangent_total_pieces_items[ITEMS];
-    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, position, 1, span, row_inside);
+    load_items(tangent_total_pieces_items, tangent_total_pieces_ptr, row * cols, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
+      const float tangent_total_pieces = tangent_total_pieces_items[i];
       const bool holds = peak_pieces > lane_peak;
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = holds ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
-      const float tangent_total_pieces = tangent_total_pieces_items[i];
       const float t3 = lane_tangent_total * decay + tangent_total_pieces;
       const float rescaled_2 = holds ? t3 : lane_tangent_total + tangent_total_pieces * decay;
       if (col_inside) lane_tangent_total = rescaled_2;

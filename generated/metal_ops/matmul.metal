@@ -293,15 +293,15 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float a_items[ITEMS];
     load_items(a_items, a_ptr, a_row + m * a_m_stride, a_k_stride, span, row_inside);
     float b_items[ITEMS];
@@ -350,14 +350,15 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -366,7 +367,7 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -376,9 +377,8 @@ inline void forward(
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -402,8 +402,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -422,15 +422,17 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -439,7 +441,7 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < K;
@@ -449,9 +451,8 @@ inline void forward_pieces(
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -480,8 +481,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -528,14 +529,15 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -545,7 +547,7 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -555,9 +557,8 @@ inline void vjp_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -587,8 +588,8 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -607,15 +608,17 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
+  float grad_a_items[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -625,7 +628,7 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const bool depth_t_inside = depth_t < N;
@@ -635,9 +638,8 @@ inline void vjp_pieces_1(
     }
     multiply_add(grad_a_so_far, team, shared);
   }
-
-  float grad_a_items[ITEMS];
   spill(grad_a_items, grad_a_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -667,8 +669,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_a = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_pieces_items[ITEMS];
     load_items(grad_a_pieces_items, grad_a_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -719,14 +721,15 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -735,7 +738,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -746,9 +749,8 @@ inline void vjp_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -778,8 +780,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -798,15 +800,17 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
+  float grad_b_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long a_offset = a_row + depth * a_m_stride + row * a_k_stride;
       const float a = row_inside && depth_inside ? float(a_ptr[a_offset]) : 0.0f;
@@ -815,7 +819,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -826,9 +830,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_b_so_far, team, shared);
   }
-
-  float grad_b_items[ITEMS];
   spill(grad_b_items, grad_b_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -858,8 +861,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_b = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_pieces_items[ITEMS];
     load_items(grad_b_pieces_items, grad_b_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -897,8 +900,8 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints a_batch_strides = ints + ints[7];
   const long a_m_stride = ints[8];
@@ -920,20 +923,22 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -943,12 +948,12 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
+        const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
         const long tangent_b_offset_2 = tangent_b_offset + col * tangent_b_n_stride;
         const float tangent_b = mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_b);
@@ -959,10 +964,10 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_k_stride;
         const float tangent_a = mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f;
         set_left(shared, team, i, tangent_a);
@@ -970,7 +975,7 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -982,11 +987,9 @@ inline void jvp(
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1016,13 +1019,13 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_product_pieces_2 = ints[9];
-  const bool has_tangent_y_product_pieces = ints[10];
+  const bool has_tangent_y_product_pieces_2 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_product_pieces = ints[9];
+  const bool has_tangent_a = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints a_batch_strides = ints + ints[12];
   const long a_m_stride = ints[13];
@@ -1046,21 +1049,24 @@ inline void jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_product_pieces_2) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const long a_offset = a_row + row * a_m_stride + depth * a_k_stride;
@@ -1070,13 +1076,13 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
+        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
-        const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_2 = has_tangent_b ? tangent_b_offset + col *
             tangent_b_n_stride : 0;
         const float tangent_b = has_tangent_b ?
@@ -1089,10 +1095,10 @@ inline void jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const bool mask = row_inside && depth_inside;
+        const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ? tangent_a_offset + depth *
             tangent_a_k_stride : 0;
         const float tangent_a = has_tangent_a ?
@@ -1102,7 +1108,7 @@ inline void jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const bool depth_t_inside = depth_t < K;
@@ -1114,22 +1120,20 @@ inline void jvp_pieces(
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_3) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (mask_3) tangent_y_product_pieces_ptr[position] = tangent_y_product_items_2[i];
     }
     if (has_tangent_y_product_pieces_2) {
-      if (mask_3) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+      if (mask_3) tangent_y_product_pieces_2_ptr[position] = tangent_y_product_items[i];
     }
   }
 }
@@ -1149,8 +1153,8 @@ inline void jvp_join(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_tangent_a = ints[3];
-  const bool has_tangent_b = ints[4];
+  const bool has_tangent_b = ints[3];
+  const bool has_tangent_a = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -1158,8 +1162,8 @@ inline void jvp_join(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
@@ -1174,12 +1178,14 @@ inline void jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_product_pieces_2 = has_tangent_b ?
+          tangent_y_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_product_pieces = has_tangent_a ? tangent_y_product_pieces_items[i] :
+          0.0f;
       if (has_tangent_b) {
-        const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
         lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }
@@ -1222,18 +1228,18 @@ inline void complex_forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_imag_product = 0.0f;
+  float lane_y_imag_product_2 = 0.0f;
+  float lane_y_real_product = 0.0f;
+  float lane_y_real_product_2 = 0.0f;
   const long t1 = index_quotient(row, N);
   const long batch = index_quotient(t1, M);
   const long a_row = strided_offset(batch, batch_axes, a_batch_strides);
   const long m = index_remainder(t1, M);
   const long b_row = strided_offset(batch, batch_axes, b_batch_strides);
   const long n = index_remainder(row, N);
-  float lane_y_imag_product = 0.0f;
-  float lane_y_imag_product_2 = 0.0f;
-  float lane_y_real_product = 0.0f;
-  float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     const long a_offset = (a_row + m * a_m_stride) * 2;
     const long a_offset_2 = a_k_stride * 2;
     float a_items[ITEMS];
@@ -1252,9 +1258,9 @@ inline void complex_forward_vectors(
       const bool col_inside = col < K;
       const float a_imag = a_items[i];
       const float b_real = b_items[i];
-      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       const float a_real = a_items_2[i];
       const float b_imag = b_items_2[i];
+      lane_y_imag_product += col_inside ? a_imag * b_real : 0.0f;
       lane_y_imag_product_2 += col_inside ? a_real * b_imag : 0.0f;
       lane_y_real_product += col_inside ? a_imag * b_imag : 0.0f;
       lane_y_real_product_2 += col_inside ? a_real * b_real : 0.0f;
@@ -1265,11 +1271,12 @@ inline void complex_forward_vectors(
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
   const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[position] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (mask) y_ptr[position + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1302,17 +1309,21 @@ inline void complex_forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
+  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
+  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float y_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1322,7 +1333,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1335,7 +1346,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1345,7 +1356,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1358,7 +1369,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1368,7 +1379,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1381,7 +1392,7 @@ inline void complex_forward(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1391,7 +1402,7 @@ inline void complex_forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1402,15 +1413,11 @@ inline void complex_forward(
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1442,8 +1449,8 @@ inline void complex_forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -1462,18 +1469,23 @@ inline void complex_forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
+  float y_imag_product_items[ITEMS];
+  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
+  float y_real_product_items[ITEMS];
+  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float y_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> y_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1483,7 +1495,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1496,7 +1508,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1506,7 +1518,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1519,7 +1531,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1529,7 +1541,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1542,7 +1554,7 @@ inline void complex_forward_pieces(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
@@ -1552,7 +1564,7 @@ inline void complex_forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -1563,25 +1575,21 @@ inline void complex_forward_pieces(
     }
     multiply_add(y_real_product_so_far_2, team, shared);
   }
-
-  float y_imag_product_items[ITEMS];
   spill(y_imag_product_items, y_imag_product_so_far, team, shared);
-  float y_imag_product_items_2[ITEMS];
   spill(y_imag_product_items_2, y_imag_product_so_far_2, team, shared);
-  float y_real_product_items[ITEMS];
   spill(y_real_product_items, y_real_product_so_far, team, shared);
-  float y_real_product_items_2[ITEMS];
   spill(y_real_product_items_2, y_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) y_real_product_pieces_ptr[position_2] = y_real_product_items_2[i];
-    if (mask_3) y_real_product_pieces_2_ptr[position_2] = y_real_product_items[i];
-    if (mask_3) y_imag_product_pieces_ptr[position_2] = y_imag_product_items_2[i];
-    if (mask_3) y_imag_product_pieces_2_ptr[position_2] = y_imag_product_items[i];
+    if (mask_3) y_real_product_pieces_ptr[position] = y_real_product_items_2[i];
+    if (mask_3) y_real_product_pieces_2_ptr[position] = y_real_product_items[i];
+    if (mask_3) y_imag_product_pieces_ptr[position] = y_imag_product_items_2[i];
+    if (mask_3) y_imag_product_pieces_2_ptr[position] = y_imag_product_items[i];
   }
 }
 
@@ -1611,8 +1619,8 @@ inline void complex_forward_join(
   float lane_y_imag_product_2 = 0.0f;
   float lane_y_real_product = 0.0f;
   float lane_y_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_imag_product_pieces_2_items[ITEMS];
     load_items(y_imag_product_pieces_2_items, y_imag_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -1628,12 +1636,12 @@ inline void complex_forward_join(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_imag_product_pieces_2 = y_imag_product_pieces_2_items[i];
-      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
       const float y_imag_product_pieces = y_imag_product_pieces_items[i];
-      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
       const float y_real_product_pieces_2 = y_real_product_pieces_2_items[i];
-      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       const float y_real_product_pieces = y_real_product_pieces_items[i];
+      lane_y_imag_product += col_inside ? y_imag_product_pieces_2 : 0.0f;
+      lane_y_imag_product_2 += col_inside ? y_imag_product_pieces : 0.0f;
+      lane_y_real_product += col_inside ? y_real_product_pieces_2 : 0.0f;
       lane_y_real_product_2 += col_inside ? y_real_product_pieces : 0.0f;
     }
   }
@@ -1642,11 +1650,12 @@ inline void complex_forward_join(
   const float y_real_product_2 = team_reduce<Sum>(lane_y_real_product, team, shared);
   const float y_real = y_real_product - y_real_product_2;
   const long position = row * 2;
-  if (row_inside && team.lane == 0) y_ptr[position] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[position] = T(y_real);
   const float y_imag_product = team_reduce<Sum>(lane_y_imag_product_2, team, shared);
   const float y_imag_product_2 = team_reduce<Sum>(lane_y_imag_product, team, shared);
   const float y_imag = y_imag_product + y_imag_product_2;
-  if (row_inside && team.lane == 0) y_ptr[position + 1] = T(y_imag);
+  if (mask) y_ptr[position + 1] = T(y_imag);
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1680,17 +1689,21 @@ inline void complex_vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < N; start += 32) {
+  for (long first_depth = 0; first_depth < N; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1701,7 +1714,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1714,7 +1727,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1725,7 +1738,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1738,7 +1751,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1749,7 +1762,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1762,7 +1775,7 @@ inline void complex_vjp_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1773,7 +1786,7 @@ inline void complex_vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1784,15 +1797,11 @@ inline void complex_vjp_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1832,8 +1841,8 @@ inline void complex_vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -1852,18 +1861,23 @@ inline void complex_vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_a_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
+  float grad_a_real_product_items[ITEMS];
+  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_a_real_product_items_2[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(N, depth_start + width);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> grad_a_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_a_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(N, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1874,7 +1888,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1887,7 +1901,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1898,7 +1912,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1911,7 +1925,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1922,7 +1936,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1935,7 +1949,7 @@ inline void complex_vjp_pieces_1(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const long grad_y_offset_2 = grad_y_offset * 2;
       const bool depth_inside = depth < N;
@@ -1946,7 +1960,7 @@ inline void complex_vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
       const long b_offset = (b_row + depth_t * b_n_stride + col * b_k_stride) * 2;
@@ -1957,25 +1971,21 @@ inline void complex_vjp_pieces_1(
     }
     multiply_add(grad_a_real_product_so_far_2, team, shared);
   }
-
-  float grad_a_imag_product_items[ITEMS];
   spill(grad_a_imag_product_items, grad_a_imag_product_so_far, team, shared);
-  float grad_a_imag_product_items_2[ITEMS];
   spill(grad_a_imag_product_items_2, grad_a_imag_product_so_far_2, team, shared);
-  float grad_a_real_product_items[ITEMS];
   spill(grad_a_real_product_items, grad_a_real_product_so_far, team, shared);
-  float grad_a_real_product_items_2[ITEMS];
   spill(grad_a_real_product_items_2, grad_a_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * K + col;
+    const long position = ((piece * batch + matrix) * rows + row) * K + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_a_real_product_pieces_ptr[position_2] = grad_a_real_product_items_2[i];
-    if (mask_3) grad_a_real_product_pieces_2_ptr[position_2] = grad_a_real_product_items[i];
-    if (mask_3) grad_a_imag_product_pieces_ptr[position_2] = grad_a_imag_product_items_2[i];
-    if (mask_3) grad_a_imag_product_pieces_2_ptr[position_2] = grad_a_imag_product_items[i];
+    if (mask_3) grad_a_real_product_pieces_ptr[position] = grad_a_real_product_items_2[i];
+    if (mask_3) grad_a_real_product_pieces_2_ptr[position] = grad_a_real_product_items[i];
+    if (mask_3) grad_a_imag_product_pieces_ptr[position] = grad_a_imag_product_items_2[i];
+    if (mask_3) grad_a_imag_product_pieces_2_ptr[position] = grad_a_imag_product_items[i];
   }
 }
 
@@ -2007,8 +2017,8 @@ inline void complex_vjp_join_1(
   float lane_grad_a_imag_product_2 = 0.0f;
   float lane_grad_a_real_product = 0.0f;
   float lane_grad_a_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_a_imag_product_pieces_2_items[ITEMS];
     load_items(grad_a_imag_product_pieces_2_items, grad_a_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2026,12 +2036,12 @@ inline void complex_vjp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_a_imag_product_pieces_2 = grad_a_imag_product_pieces_2_items[i];
-      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
       const float grad_a_imag_product_pieces = grad_a_imag_product_pieces_items[i];
-      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
       const float grad_a_real_product_pieces_2 = grad_a_real_product_pieces_2_items[i];
-      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       const float grad_a_real_product_pieces = grad_a_real_product_pieces_items[i];
+      lane_grad_a_imag_product += col_inside ? grad_a_imag_product_pieces_2 : 0.0f;
+      lane_grad_a_imag_product_2 += col_inside ? grad_a_imag_product_pieces : 0.0f;
+      lane_grad_a_real_product += col_inside ? grad_a_real_product_pieces_2 : 0.0f;
       lane_grad_a_real_product_2 += col_inside ? grad_a_real_product_pieces : 0.0f;
     }
   }
@@ -2040,20 +2050,19 @@ inline void complex_vjp_join_1(
   const float grad_a_real_product_2 = team_reduce<Sum>(lane_grad_a_real_product, team, shared);
   const float grad_a_real = grad_a_real_product + grad_a_real_product_2;
   const long position = row * 2;
+  const bool mask = row_inside && team.lane == 0;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position] =
-        grad_a_real;
+    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position] = grad_a_real;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position] = T(grad_a_real);
+    if (mask) grad_a_ptr[position] = T(grad_a_real);
   }
   const float grad_a_imag_product = team_reduce<Sum>(lane_grad_a_imag_product_2, team, shared);
   const float grad_a_imag_product_2 = team_reduce<Sum>(lane_grad_a_imag_product, team, shared);
   const float grad_a_imag = grad_a_imag_product - grad_a_imag_product_2;
   if (a_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] =
-        grad_a_imag;
+    if (mask) reinterpret_cast<device float*>(grad_a_ptr)[position + 1] = grad_a_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_a_ptr[position + 1] = T(grad_a_imag);
+    if (mask) grad_a_ptr[position + 1] = T(grad_a_imag);
   }
 }
 
@@ -2088,17 +2097,21 @@ inline void complex_vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2108,7 +2121,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2122,7 +2135,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2132,7 +2145,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2146,7 +2159,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2156,7 +2169,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2170,7 +2183,7 @@ inline void complex_vjp_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2180,7 +2193,7 @@ inline void complex_vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2192,15 +2205,11 @@ inline void complex_vjp_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -2240,8 +2249,8 @@ inline void complex_vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints a_batch_strides = ints + ints[8];
@@ -2260,18 +2269,23 @@ inline void complex_vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
+  float grad_b_imag_product_items[ITEMS];
+  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_imag_product_items_2[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
+  float grad_b_real_product_items[ITEMS];
+  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
+  float grad_b_real_product_items_2[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_b_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> grad_b_real_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2281,7 +2295,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2295,7 +2309,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2305,7 +2319,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2319,7 +2333,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2329,7 +2343,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2343,7 +2357,7 @@ inline void complex_vjp_pieces_2(
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const long a_offset = (a_row + depth * a_m_stride + row * a_k_stride) * 2;
       const bool depth_inside = depth < M;
       const bool mask = row_inside && depth_inside;
@@ -2353,7 +2367,7 @@ inline void complex_vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const long grad_y_offset = grad_y_row + depth_t * grad_y_m_stride + col * grad_y_n_stride;
@@ -2365,25 +2379,21 @@ inline void complex_vjp_pieces_2(
     }
     multiply_add(grad_b_real_product_so_far_2, team, shared);
   }
-
-  float grad_b_imag_product_items[ITEMS];
   spill(grad_b_imag_product_items, grad_b_imag_product_so_far, team, shared);
-  float grad_b_imag_product_items_2[ITEMS];
   spill(grad_b_imag_product_items_2, grad_b_imag_product_so_far_2, team, shared);
-  float grad_b_real_product_items[ITEMS];
   spill(grad_b_real_product_items, grad_b_real_product_so_far, team, shared);
-  float grad_b_real_product_items_2[ITEMS];
   spill(grad_b_real_product_items_2, grad_b_real_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
-    if (mask_3) grad_b_real_product_pieces_ptr[position_2] = grad_b_real_product_items_2[i];
-    if (mask_3) grad_b_real_product_pieces_2_ptr[position_2] = grad_b_real_product_items[i];
-    if (mask_3) grad_b_imag_product_pieces_ptr[position_2] = grad_b_imag_product_items_2[i];
-    if (mask_3) grad_b_imag_product_pieces_2_ptr[position_2] = grad_b_imag_product_items[i];
+    if (mask_3) grad_b_real_product_pieces_ptr[position] = grad_b_real_product_items_2[i];
+    if (mask_3) grad_b_real_product_pieces_2_ptr[position] = grad_b_real_product_items[i];
+    if (mask_3) grad_b_imag_product_pieces_ptr[position] = grad_b_imag_product_items_2[i];
+    if (mask_3) grad_b_imag_product_pieces_2_ptr[position] = grad_b_imag_product_items[i];
   }
 }
 
@@ -2415,8 +2425,8 @@ inline void complex_vjp_join_2(
   float lane_grad_b_imag_product_2 = 0.0f;
   float lane_grad_b_real_product = 0.0f;
   float lane_grad_b_real_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_b_imag_product_pieces_2_items[ITEMS];
     load_items(grad_b_imag_product_pieces_2_items, grad_b_imag_product_pieces_2_ptr, row, rows,
         span, row_inside);
@@ -2434,12 +2444,12 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float grad_b_imag_product_pieces_2 = grad_b_imag_product_pieces_2_items[i];
-      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
       const float grad_b_imag_product_pieces = grad_b_imag_product_pieces_items[i];
-      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
       const float grad_b_real_product_pieces_2 = grad_b_real_product_pieces_2_items[i];
-      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       const float grad_b_real_product_pieces = grad_b_real_product_pieces_items[i];
+      lane_grad_b_imag_product += col_inside ? grad_b_imag_product_pieces_2 : 0.0f;
+      lane_grad_b_imag_product_2 += col_inside ? grad_b_imag_product_pieces : 0.0f;
+      lane_grad_b_real_product += col_inside ? grad_b_real_product_pieces_2 : 0.0f;
       lane_grad_b_real_product_2 += col_inside ? grad_b_real_product_pieces : 0.0f;
     }
   }
@@ -2448,20 +2458,19 @@ inline void complex_vjp_join_2(
   const float grad_b_real_product_2 = team_reduce<Sum>(lane_grad_b_real_product, team, shared);
   const float grad_b_real = grad_b_real_product + grad_b_real_product_2;
   const long position = row * 2;
+  const bool mask = row_inside && team.lane == 0;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position] =
-        grad_b_real;
+    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position] = grad_b_real;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position] = T(grad_b_real);
+    if (mask) grad_b_ptr[position] = T(grad_b_real);
   }
   const float grad_b_imag_product = team_reduce<Sum>(lane_grad_b_imag_product_2, team, shared);
   const float grad_b_imag_product_2 = team_reduce<Sum>(lane_grad_b_imag_product, team, shared);
   const float grad_b_imag = grad_b_imag_product - grad_b_imag_product_2;
   if (b_is_stretched) {
-    if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] =
-        grad_b_imag;
+    if (mask) reinterpret_cast<device float*>(grad_b_ptr)[position + 1] = grad_b_imag;
   } else {
-    if (row_inside && team.lane == 0) grad_b_ptr[position + 1] = T(grad_b_imag);
+    if (mask) grad_b_ptr[position + 1] = T(grad_b_imag);
   }
 }
 
@@ -2483,8 +2492,8 @@ inline void complex_jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const bool has_tangent_a = ints[4];
-  const bool has_tangent_b = ints[5];
+  const bool has_tangent_b = ints[4];
+  const bool has_tangent_a = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints a_batch_strides = ints + ints[7];
   const long a_m_stride = ints[8];
@@ -2506,26 +2515,34 @@ inline void complex_jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_4[ITEMS];
   const long a_row = has_tangent_b ? strided_offset(matrix, batch_axes, a_batch_strides) : 0;
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = has_tangent_a ? strided_offset(matrix, batch_axes, b_batch_strides) : 0;
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  for (long start = 0; start < K; start += 32) {
+  for (long first_depth = 0; first_depth < K; first_depth += 32) {
     if (has_tangent_b) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2535,7 +2552,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2549,7 +2566,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2559,7 +2576,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2575,7 +2592,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2586,7 +2603,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2599,7 +2616,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2610,7 +2627,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2625,7 +2642,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2635,7 +2652,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2649,7 +2666,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2659,7 +2676,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long tangent_b_offset = tangent_b_row + depth_t * tangent_b_k_stride;
@@ -2675,7 +2692,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2686,7 +2703,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2699,7 +2716,7 @@ inline void complex_jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = tangent_a_row + row * tangent_a_m_stride;
         const long tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_k_stride) * 2;
         const bool depth_inside = depth < K;
@@ -2710,7 +2727,7 @@ inline void complex_jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2722,23 +2739,15 @@ inline void complex_jvp(
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -2785,14 +2794,14 @@ inline void complex_jvp_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long batch = ints[6];
-  const bool has_tangent_b = ints[7];
-  const bool has_tangent_a = ints[8];
-  const bool has_tangent_y_imag_product_pieces_4 = ints[9];
-  const bool has_tangent_y_imag_product_pieces_3 = ints[10];
-  const bool has_tangent_y_imag_product_pieces_2 = ints[11];
+  const bool has_tangent_y_imag_product_pieces_4 = ints[7];
+  const bool has_tangent_b = ints[8];
+  const bool has_tangent_y_imag_product_pieces_3 = ints[9];
+  const bool has_tangent_y_imag_product_pieces_2 = ints[10];
+  const bool has_tangent_a = ints[11];
   const bool has_tangent_y_imag_product_pieces = ints[12];
   const bool has_tangent_y_real_product_pieces_4 = ints[13];
   const bool has_tangent_y_real_product_pieces_3 = ints[14];
@@ -2821,27 +2830,36 @@ inline void complex_jvp_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_imag_product_items_4[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_real_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_2[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_3[ITEMS];
+  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
+  float tangent_y_real_product_items_4[ITEMS];
+  const long depth_start = piece * width;
+  const long depth_end = min(K, depth_start + width);
   const long a_row = strided_offset(matrix, batch_axes, a_batch_strides);
   const long tangent_b_row = has_tangent_b ?
       strided_offset(matrix, batch_axes, tangent_b_batch_strides) : 0;
   const long tangent_a_row = has_tangent_a ?
       strided_offset(matrix, batch_axes, tangent_a_batch_strides) : 0;
   const long b_row = strided_offset(matrix, batch_axes, b_batch_strides);
-  Tile<ITEMS> tangent_y_imag_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_imag_product_so_far_4 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_2 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_3 = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_real_product_so_far_4 = zero_tile<ITEMS>();
-  const long position = piece * width;
-  for (long start = position; start < (min(K, position + width)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     if (has_tangent_y_imag_product_pieces_4) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2851,14 +2869,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -2871,7 +2889,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2881,14 +2899,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -2902,11 +2920,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
@@ -2916,7 +2934,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2931,11 +2949,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
@@ -2945,7 +2963,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -2960,7 +2978,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -2970,14 +2988,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const long tangent_b_offset_3 = has_tangent_b ? tangent_b_offset_2 + 1 : 0;
         const float tangent_b_imag = has_tangent_b ?
@@ -2991,7 +3009,7 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const long a_offset = (a_row + row * a_m_stride + depth * a_k_stride) * 2;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
@@ -3001,14 +3019,14 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
         const long tangent_b_offset = has_tangent_b ? tangent_b_row + depth_t *
             tangent_b_k_stride : 0;
         const long tangent_b_offset_2 = has_tangent_b ?
             (tangent_b_offset + col * tangent_b_n_stride) * 2 : 0;
+        const bool depth_t_inside = depth_t < K;
         const bool mask_2 = col_inside && depth_t_inside;
         const float tangent_b_real = has_tangent_b ?
             (mask_2 ? float(tangent_b_ptr[tangent_b_offset_2]) : 0.0f) : 0.0f;
@@ -3021,11 +3039,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_imag = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2 + 1]) : 0.0f) : 0.0f;
@@ -3035,7 +3053,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3050,11 +3068,11 @@ inline void complex_jvp_pieces(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < K;
+        const long depth = first_depth + team.lane + 8 * i;
         const long tangent_a_offset = has_tangent_a ? tangent_a_row + row * tangent_a_m_stride : 0;
         const long tangent_a_offset_2 = has_tangent_a ?
             (tangent_a_offset + depth * tangent_a_k_stride) * 2 : 0;
+        const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
         const float tangent_a_real = has_tangent_a ?
             (mask ? float(tangent_a_ptr[tangent_a_offset_2]) : 0.0f) : 0.0f;
@@ -3064,7 +3082,7 @@ inline void complex_jvp_pieces(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
         const long b_offset = (b_row + depth_t * b_k_stride + col * b_n_stride) * 2;
@@ -3076,56 +3094,44 @@ inline void complex_jvp_pieces(
       multiply_add(tangent_y_real_product_so_far_4, team, shared);
     }
   }
-
-  float tangent_y_imag_product_items[ITEMS];
   spill(tangent_y_imag_product_items, tangent_y_imag_product_so_far, team, shared);
-  float tangent_y_imag_product_items_2[ITEMS];
   spill(tangent_y_imag_product_items_2, tangent_y_imag_product_so_far_2, team, shared);
-  float tangent_y_imag_product_items_3[ITEMS];
   spill(tangent_y_imag_product_items_3, tangent_y_imag_product_so_far_3, team, shared);
-  float tangent_y_imag_product_items_4[ITEMS];
   spill(tangent_y_imag_product_items_4, tangent_y_imag_product_so_far_4, team, shared);
-  float tangent_y_real_product_items[ITEMS];
   spill(tangent_y_real_product_items, tangent_y_real_product_so_far, team, shared);
-  float tangent_y_real_product_items_2[ITEMS];
   spill(tangent_y_real_product_items_2, tangent_y_real_product_so_far_2, team, shared);
-  float tangent_y_real_product_items_3[ITEMS];
   spill(tangent_y_real_product_items_3, tangent_y_real_product_so_far_3, team, shared);
-  float tangent_y_real_product_items_4[ITEMS];
   spill(tangent_y_real_product_items_4, tangent_y_real_product_so_far_4, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
-    const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
+    const long position = ((piece * batch + matrix) * rows + row) * N + col;
     const bool mask_3 = row_inside && col_inside;
     if (has_tangent_y_real_product_pieces) {
-      if (mask_3) tangent_y_real_product_pieces_ptr[position_2] = tangent_y_real_product_items_4[i];
+      if (mask_3) tangent_y_real_product_pieces_ptr[position] = tangent_y_real_product_items_4[i];
     }
     if (has_tangent_y_real_product_pieces_2) {
-      if (mask_3) tangent_y_real_product_pieces_2_ptr[position_2] =
-          tangent_y_real_product_items_3[i];
+      if (mask_3) tangent_y_real_product_pieces_2_ptr[position] = tangent_y_real_product_items_3[i];
     }
     if (has_tangent_y_real_product_pieces_3) {
-      if (mask_3) tangent_y_real_product_pieces_3_ptr[position_2] =
-          tangent_y_real_product_items_2[i];
+      if (mask_3) tangent_y_real_product_pieces_3_ptr[position] = tangent_y_real_product_items_2[i];
     }
     if (has_tangent_y_real_product_pieces_4) {
-      if (mask_3) tangent_y_real_product_pieces_4_ptr[position_2] = tangent_y_real_product_items[i];
+      if (mask_3) tangent_y_real_product_pieces_4_ptr[position] = tangent_y_real_product_items[i];
     }
     if (has_tangent_y_imag_product_pieces) {
-      if (mask_3) tangent_y_imag_product_pieces_ptr[position_2] = tangent_y_imag_product_items_4[i];
+      if (mask_3) tangent_y_imag_product_pieces_ptr[position] = tangent_y_imag_product_items_4[i];
     }
     if (has_tangent_y_imag_product_pieces_2) {
-      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position_2] =
-          tangent_y_imag_product_items_3[i];
+      if (mask_3) tangent_y_imag_product_pieces_2_ptr[position] = tangent_y_imag_product_items_3[i];
     }
     if (has_tangent_y_imag_product_pieces_3) {
-      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position_2] =
-          tangent_y_imag_product_items_2[i];
+      if (mask_3) tangent_y_imag_product_pieces_3_ptr[position] = tangent_y_imag_product_items_2[i];
     }
     if (has_tangent_y_imag_product_pieces_4) {
-      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position_2] = tangent_y_imag_product_items[i];
+      if (mask_3) tangent_y_imag_product_pieces_4_ptr[position] = tangent_y_imag_product_items[i];
     }
   }
 }
@@ -3154,8 +3160,8 @@ inline void complex_jvp_join(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long cols = ints[2];
-  const bool has_tangent_a = ints[3];
-  const bool has_tangent_b = ints[4];
+  const bool has_tangent_b = ints[3];
+  const bool has_tangent_a = ints[4];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
@@ -3169,8 +3175,8 @@ inline void complex_jvp_join(
   float lane_tangent_y_real_product_2 = 0.0f;
   float lane_tangent_y_real_product_3 = 0.0f;
   float lane_tangent_y_real_product_4 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_imag_product_pieces_4_items[ITEMS];
     if (has_tangent_b) {
       load_items(tangent_y_imag_product_pieces_4_items, tangent_y_imag_product_pieces_4_ptr, row,
@@ -3215,28 +3221,36 @@ inline void complex_jvp_join(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
+      const float tangent_y_imag_product_pieces_4 = has_tangent_b ?
+          tangent_y_imag_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_3 = has_tangent_b ?
+          tangent_y_imag_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces_2 = has_tangent_a ?
+          tangent_y_imag_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_imag_product_pieces = has_tangent_a ?
+          tangent_y_imag_product_pieces_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_4 = has_tangent_b ?
+          tangent_y_real_product_pieces_4_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_3 = has_tangent_b ?
+          tangent_y_real_product_pieces_3_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces_2 = has_tangent_a ?
+          tangent_y_real_product_pieces_2_items[i] : 0.0f;
+      const float tangent_y_real_product_pieces = has_tangent_a ?
+          tangent_y_real_product_pieces_items[i] : 0.0f;
       if (has_tangent_b) {
-        const float tangent_y_imag_product_pieces_4 = tangent_y_imag_product_pieces_4_items[i];
         lane_tangent_y_imag_product += col_inside ? tangent_y_imag_product_pieces_4 : 0.0f;
-        const float tangent_y_imag_product_pieces_3 = tangent_y_imag_product_pieces_3_items[i];
         lane_tangent_y_imag_product_2 += col_inside ? tangent_y_imag_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_imag_product_pieces_2 = tangent_y_imag_product_pieces_2_items[i];
         lane_tangent_y_imag_product_3 += col_inside ? tangent_y_imag_product_pieces_2 : 0.0f;
-        const float tangent_y_imag_product_pieces = tangent_y_imag_product_pieces_items[i];
         lane_tangent_y_imag_product_4 += col_inside ? tangent_y_imag_product_pieces : 0.0f;
       }
       if (has_tangent_b) {
-        const float tangent_y_real_product_pieces_4 = tangent_y_real_product_pieces_4_items[i];
         lane_tangent_y_real_product += col_inside ? tangent_y_real_product_pieces_4 : 0.0f;
-        const float tangent_y_real_product_pieces_3 = tangent_y_real_product_pieces_3_items[i];
         lane_tangent_y_real_product_2 += col_inside ? tangent_y_real_product_pieces_3 : 0.0f;
       }
       if (has_tangent_a) {
-        const float tangent_y_real_product_pieces_2 = tangent_y_real_product_pieces_2_items[i];
         lane_tangent_y_real_product_3 += col_inside ? tangent_y_real_product_pieces_2 : 0.0f;
-        const float tangent_y_real_product_pieces = tangent_y_real_product_pieces_items[i];
         lane_tangent_y_real_product_4 += col_inside ? tangent_y_real_product_pieces : 0.0f;
       }
     }
@@ -3246,27 +3260,28 @@ inline void complex_jvp_join(
       team_reduce<Sum>(lane_tangent_y_real_product_4, team, shared) : 0.0f;
   const float tangent_y_real_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_real_product_3, team, shared) : 0.0f;
-  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float tangent_y_real_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product_2, team, shared) : 0.0f;
   const float tangent_y_real_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_real_product, team, shared) : 0.0f;
+  const float t1 = has_tangent_a ? tangent_y_real_product - tangent_y_real_product_2 : 0.0f;
   const float t2 = has_tangent_b ? tangent_y_real_product_3 - tangent_y_real_product_4 : 0.0f;
   const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
   const long position = row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[position] = T(tangent_y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_ptr[position] = T(tangent_y_real);
   const float tangent_y_imag_product = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_4, team, shared) : 0.0f;
   const float tangent_y_imag_product_2 = has_tangent_a ?
       team_reduce<Sum>(lane_tangent_y_imag_product_3, team, shared) : 0.0f;
-  const float t3 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float tangent_y_imag_product_3 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product_2, team, shared) : 0.0f;
   const float tangent_y_imag_product_4 = has_tangent_b ?
       team_reduce<Sum>(lane_tangent_y_imag_product, team, shared) : 0.0f;
+  const float t3 = has_tangent_a ? tangent_y_imag_product + tangent_y_imag_product_2 : 0.0f;
   const float t4 = has_tangent_b ? tangent_y_imag_product_3 + tangent_y_imag_product_4 : 0.0f;
   const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
-  if (row_inside && team.lane == 0) tangent_y_ptr[position + 1] = T(tangent_y_imag);
+  if (mask) tangent_y_ptr[position + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

@@ -304,31 +304,21 @@ inline void forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long position = row * N;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, p_row, p_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float p = p_items[i];
-    order_items[i] = col_inside ? p : NAN;
+    keys_items[i] = col_inside ? p : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float order_keys_items[ITEMS];
-  long order_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_2_items[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -365,6 +355,7 @@ inline void forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float order_keys = order_keys_items[i];
+    const long order = order_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -378,7 +369,6 @@ inline void forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_2_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -412,10 +402,10 @@ inline void forward_1(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_sum_chosen = 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
-  float lane_sum_chosen = 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -430,10 +420,9 @@ inline void forward_1(
     lane_sum_chosen += col_inside ? chosen : 0.0f;
   }
 
-  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  const long position_2 = row * K;
   long indices_items[ITEMS];
   float weights_items[ITEMS];
+  const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -442,16 +431,15 @@ inline void forward_1(
     const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    indices_items[i] = indices;
     const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
     const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
     const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+    indices_items[i] = indices;
     const float weights = normalize ? chosen / sum_chosen : chosen;
     weights_items[i] = weights;
   }
-  store_items(indices_items, indices_ptr, position_2, 1, span, row_inside);
-  store_items(weights_items, weights_ptr, position_2, 1, span, row_inside);
-
+  store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
+  store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
   if (has_sum_chosen) {
     if (row_inside && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
   }
@@ -485,12 +473,12 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_sum_chosen = 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
-  float lane_sum_chosen = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -507,9 +495,8 @@ inline void forward_wide(
   }
 
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  const long position_2 = row * K;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     long indices_items[ITEMS];
     float weights_items[ITEMS];
     #pragma unroll
@@ -520,17 +507,16 @@ inline void forward_wide(
       const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
       const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
       const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      indices_items[i] = indices;
       const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
       const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
       const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      indices_items[i] = indices;
       const float weights = normalize ? chosen / sum_chosen : chosen;
       weights_items[i] = weights;
     }
-    store_items(indices_items, indices_ptr, position_2, 1, span, row_inside);
-    store_items(weights_items, weights_ptr, position_2, 1, span, row_inside);
+    store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
+    store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
   }
-
   if (has_sum_chosen) {
     if (row_inside && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
   }
@@ -551,8 +537,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long k = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints p_batch_strides = ints + ints[8];
@@ -563,14 +549,14 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
   float lane_sum_chosen = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
+  const long t1 = N - k;
+  const long t2 = N - 1;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -624,8 +610,8 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_sum_chosen = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float sum_chosen_pieces_items[ITEMS];
     load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -637,37 +623,34 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = N - k;
   const long t2 = N - 1;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  const long position = row * K;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     long indices_items[ITEMS];
     float weights_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_2 = col + t1;
-      const long t3 = max(position_2 < 0 ? position_2 + N : position_2, long(0));
-      const long t4 = min(t3, t2);
-      const bool mask = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t4]) : 0;
+      const long position = col + t1;
+      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
+      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
+      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
+      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
+      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
       indices_items[i] = indices;
-      const long t5 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t5 >= 0 && t5 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t5 * p_n_stride]) : 0.0f;
       const float weights = normalize ? chosen / sum_chosen : chosen;
       weights_items[i] = weights;
     }
-    store_items(indices_items, indices_ptr, position, 1, span, row_inside);
-    store_items(weights_items, weights_ptr, position, 1, span, row_inside);
+    store_items(indices_items, indices_ptr, row * K, 1, span, row_inside);
+    store_items(weights_items, weights_ptr, row * K, 1, span, row_inside);
   }
-
   if (has_sum_chosen) {
     if (row_inside && piece == 0 && team.lane == 0) sum_chosen_ptr[row] = sum_chosen;
   }
@@ -693,16 +676,15 @@ inline void forward_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
   long order_items[ITEMS];
+  long order_2_items[ITEMS];
+  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long order = order_2_items[i];
     order_items[i] = order;
   }
-  store_items(order_items, order_ptr, position, 1, span, row_inside);
+  store_items(order_items, order_ptr, row * N, 1, span, row_inside);
 }
 
 // Whole rows, held in registers.
@@ -735,15 +717,15 @@ inline void vjp_1(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_grad_chosen_sum = 0.0f;
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
+  float grad_weights_items[ITEMS];
+  load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
+      row_inside);
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
-  float lane_grad_chosen_sum = 0.0f;
-  float grad_weights_items[ITEMS];
-  load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
-      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -793,14 +775,14 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_chosen_sum = 0.0f;
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
   const float sum_chosen = row_inside ? float(sum_chosen_ptr[row]) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
-  float lane_grad_chosen_sum = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float grad_weights_items[ITEMS];
     load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
         row_inside);
@@ -843,8 +825,8 @@ inline void vjp_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long k = ints[6];
   const bool has_sum_chosen = ints[7];
   const Ints batch_axes = ints + ints[8];
@@ -858,16 +840,16 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_chosen_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
   const float sum_chosen = has_sum_chosen ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
-  float lane_grad_chosen_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_weights_items[ITEMS];
     load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
         row_inside);
@@ -912,8 +894,8 @@ inline void vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_chosen_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_chosen_sum_pieces_items[ITEMS];
     load_items(grad_chosen_sum_pieces_items, grad_chosen_sum_pieces_ptr, row * cols, 1, span,
         row_inside);
@@ -961,29 +943,28 @@ inline void vjp_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, K);
 
   const long grad_weights_row = strided_offset(row, batch_axes, grad_weights_batch_strides);
+  float grad_weights_items[ITEMS];
+  load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
+      row_inside);
   const float sum_chosen = normalize ? (row_inside ? float(sum_chosen_ptr[row]) : 0.0f) : 0.0f;
   const float grad_chosen_sum = normalize ? (row_inside ? float(grad_chosen_sum_ptr[row]) : 0.0f) :
       0.0f;
   const long t1 = N - k;
   const long t2 = N - 1;
-  float grad_weights_items[ITEMS];
-  load_items(grad_weights_items, grad_weights_ptr, grad_weights_row, grad_weights_k_stride, span,
-      row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
     const float grad_weights = grad_weights_items[i];
-    const float t3 = normalize ? grad_weights / sum_chosen - grad_chosen_sum : 0.0f;
-    const float grad_chosen = normalize ? t3 : grad_weights;
     const long position = row * N;
     const long position_2 = col + t1;
-    const long t4 = max(position_2 < 0 ? position_2 + N : position_2, long(0));
-    const long t5 = min(t4, t2);
-    const bool mask = t5 >= 0 && t5 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_ptr[position + t5]) : 0;
-    const long t6 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    if (row_inside && col_inside && t6 >= 0 && t6 < N) scatter_add(grad_p_2_ptr + position + t6,
+    const long t3 = min(max(position_2 < 0 ? position_2 + N : position_2, long(0)), t2);
+    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+    const long indices = mask ? long(order_ptr[position + t3]) : 0;
+    const float t4 = normalize ? grad_weights / sum_chosen - grad_chosen_sum : 0.0f;
+    const float grad_chosen = normalize ? t4 : grad_weights;
+    const long t5 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
+    if (row_inside && col_inside && t5 >= 0 && t5 < N) scatter_add(grad_p_2_ptr + position + t5,
         grad_chosen);
   }
 }
@@ -1008,16 +989,15 @@ inline void vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long position = row * N;
-  float grad_p_2_items[ITEMS];
-  load_items(grad_p_2_items, grad_p_2_ptr, position, 1, span, row_inside);
   float grad_p_items[ITEMS];
+  float grad_p_2_items[ITEMS];
+  load_items(grad_p_2_items, grad_p_2_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_p = grad_p_2_items[i];
     grad_p_items[i] = grad_p;
   }
-  store_items(grad_p_items, grad_p_ptr, position, 1, span, row_inside);
+  store_items(grad_p_items, grad_p_ptr, row * N, 1, span, row_inside);
 }
 
 // Each team sorts one tile.
@@ -1046,31 +1026,21 @@ inline void jvp_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long position = row * N;
   float p_items[ITEMS];
   load_items(p_items, p_ptr, p_row, p_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float p = p_items[i];
-    order_items[i] = col_inside ? p : NAN;
+    keys_items[i] = col_inside ? p : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float order_keys_items[ITEMS];
-  long order_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_2_items[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -1107,6 +1077,7 @@ inline void jvp_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float order_keys = order_keys_items[i];
+    const long order = order_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -1120,7 +1091,6 @@ inline void jvp_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_2_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -1155,44 +1125,45 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
-  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long t1 = N - k;
-  const long t2 = N - 1;
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    const long col = column(span, i);
-    const bool col_inside = col < K;
-    const long position = col + t1;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-    const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-    const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-    const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-    const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-    const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-    if (normalize) {
+  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
+  const long t1 = N - 1;
+  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
+  if (normalize) {
+    const long t2 = N - k;
+    #pragma unroll
+    for (int i = 0; i < ITEMS; ++i) {
+      const long col = column(span, i);
+      const bool col_inside = col < K;
+      const long position = col + t2;
+      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
+      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
+      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
+      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
       const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
+      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
       lane_sum_chosen += col_inside ? chosen : 0.0f;
       lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
     }
   }
 
+  float tangent_weights_items[ITEMS];
+  const long t2 = N - k;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
-  float tangent_weights_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < K;
-    const long position = col + t1;
-    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
+    const long position = col + t2;
+    const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
+    const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
     const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
     const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
     const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
@@ -1233,47 +1204,50 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
-  const long t1 = N - k;
-  const long t2 = N - 1;
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
-  for (long start = 0; normalize && start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < K;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
-      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      lane_sum_chosen += col_inside ? chosen : 0.0f;
-      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
-      const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
+  const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
+  const long t1 = N - 1;
+  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
+  if (normalize) {
+    const long t2 = N - k;
+    for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, K);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < K;
+        const long position = col + t2;
+        const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
+        const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+        const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
+        const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
+        const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
+        const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
+        const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
+        const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+        lane_sum_chosen += col_inside ? chosen : 0.0f;
+        lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
+      }
     }
   }
 
+  const long t2 = N - k;
   const float sum_tangent_chosen = normalize ?
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float tangent_weights_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
-      const long position = col + t1;
-      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
+      const long position = col + t2;
+      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t1);
       const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
       const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
-      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
+      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t1);
       const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
       const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
       const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
@@ -1306,8 +1280,8 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long N = ints[5];
   const long k = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints p_batch_strides = ints + ints[8];
@@ -1320,16 +1294,16 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
-  const long t1 = N - k;
-  const long t2 = N - 1;
-  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long p_row = strided_offset(row, batch_axes, p_batch_strides);
+  const long t1 = N - k;
+  const long t2 = N - 1;
+  const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1341,18 +1315,19 @@ inline void jvp_pieces(
       const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
       const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
       const float chosen = mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f;
-      lane_sum_chosen += col_inside ? chosen : 0.0f;
       const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
       const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
+      lane_sum_chosen += col_inside ? chosen : 0.0f;
       lane_sum_tangent_chosen += col_inside ? tangent_chosen : 0.0f;
     }
   }
 
   const float sum_tangent_chosen = team_reduce<Sum>(lane_sum_tangent_chosen, team, shared);
   const long position_2 = row * pieces + piece;
-  if (row_inside && team.lane == 0) sum_tangent_chosen_pieces_ptr[position_2] = sum_tangent_chosen;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) sum_tangent_chosen_pieces_ptr[position_2] = sum_tangent_chosen;
   const float sum_chosen = team_reduce<Sum>(lane_sum_chosen, team, shared);
-  if (row_inside && team.lane == 0) sum_chosen_pieces_ptr[position_2] = sum_chosen;
+  if (mask_3) sum_chosen_pieces_ptr[position_2] = sum_chosen;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -1391,25 +1366,28 @@ inline void jvp_join(
 
   float lane_sum_chosen = 0.0f;
   float lane_sum_tangent_chosen = 0.0f;
-  for (long start = 0; normalize && start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
-    float sum_chosen_pieces_items[ITEMS];
-    load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, position, 1, span, row_inside);
-    float sum_tangent_chosen_pieces_items[ITEMS];
-    load_items(sum_tangent_chosen_pieces_items, sum_tangent_chosen_pieces_ptr, position, 1, span,
-        row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float sum_chosen_pieces = sum_chosen_pieces_items[i];
-      lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
-      const float sum_tangent_chosen_pieces = sum_tangent_chosen_pieces_items[i];
-      lane_sum_tangent_chosen += col_inside ? sum_tangent_chosen_pieces : 0.0f;
+  if (normalize) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float sum_chosen_pieces_items[ITEMS];
+      load_items(sum_chosen_pieces_items, sum_chosen_pieces_ptr, row * pieces, 1, span, row_inside);
+      float sum_tangent_chosen_pieces_items[ITEMS];
+      load_items(sum_tangent_chosen_pieces_items, sum_tangent_chosen_pieces_ptr, row * pieces, 1,
+          span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float sum_chosen_pieces = sum_chosen_pieces_items[i];
+        const float sum_tangent_chosen_pieces = sum_tangent_chosen_pieces_items[i];
+        lane_sum_chosen += col_inside ? sum_chosen_pieces : 0.0f;
+        lane_sum_tangent_chosen += col_inside ? sum_tangent_chosen_pieces : 0.0f;
+      }
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long tangent_p_row = strided_offset(row, batch_axes, tangent_p_batch_strides);
   const long t1 = N - k;
   const long t2 = N - 1;
@@ -1417,29 +1395,26 @@ inline void jvp_join(
       team_reduce<Sum>(lane_sum_tangent_chosen, team, shared) : 0.0f;
   const long p_row = normalize ? strided_offset(row, batch_axes, p_batch_strides) : 0;
   const float sum_chosen = normalize ? team_reduce<Sum>(lane_sum_chosen, team, shared) : 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_weights_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long position_2 = col + t1;
-      const long t3 = max(position_2 < 0 ? position_2 + N : position_2, long(0));
-      const long t4 = min(t3, t2);
-      const bool mask = t4 >= 0 && t4 < N && row_inside && col_inside;
-      const long indices = mask ? long(order_2_ptr[row * N + t4]) : 0;
-      const long t5 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
-      const bool mask_2 = t5 >= 0 && t5 < N && row_inside && col_inside;
-      const long tangent_p_offset = tangent_p_row + t5 * tangent_p_n_stride;
+      const long position = col + t1;
+      const long t3 = min(max(position < 0 ? position + N : position, long(0)), t2);
+      const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
+      const long indices = mask ? long(order_2_ptr[row * N + t3]) : 0;
+      const long t4 = min(max(indices < 0 ? indices + N : indices, long(0)), t2);
+      const bool mask_2 = t4 >= 0 && t4 < N && row_inside && col_inside;
+      const long tangent_p_offset = tangent_p_row + t4 * tangent_p_n_stride;
       const float tangent_chosen = mask_2 ? float(tangent_p_ptr[tangent_p_offset]) : 0.0f;
-      const float chosen = normalize ? (mask_2 ? float(p_ptr[p_row + t5 * p_n_stride]) : 0.0f) :
+      const float chosen = normalize ? (mask_2 ? float(p_ptr[p_row + t4 * p_n_stride]) : 0.0f) :
           0.0f;
-      const float t6 = normalize ? tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen) :
+      const float t5 = normalize ? tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen) :
           0.0f;
-      const float tangent_weights = normalize ? t6 / sum_chosen : tangent_chosen;
+      const float tangent_weights = normalize ? t5 / sum_chosen : tangent_chosen;
       tangent_weights_items[i] = tangent_weights;
     }
     store_items(tangent_weights_items, tangent_weights_ptr, row * K, 1, span, row_inside);

@@ -166,13 +166,13 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  bool y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   bool b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool a = a_items[i];
@@ -209,13 +209,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
@@ -252,13 +252,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -304,46 +304,45 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float b_items[ITEMS];
-  if (has_grad_a) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float a_items[ITEMS];
-  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  if (has_grad_a) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
+    const float b = has_grad_a ? b_items[i] : 0.0f;
+    const float a = has_grad_b ? a_items[i] : 0.0f;
     if (has_grad_a) {
-      const float b = b_items[i];
       const float grad_a = grad_y * b;
       grad_a_items[i] = grad_a;
     }
     if (has_grad_b) {
-      const float a = a_items[i];
       const float grad_b = grad_y * a;
       grad_b_items[i] = grad_b;
     }
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -383,27 +382,27 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(row, outer_axes, b_outer_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long b_row = has_tangent_a ? strided_offset(row, outer_axes, b_outer_strides) : 0;
   float b_items[ITEMS];
   if (has_tangent_a) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
   float a_items[ITEMS];
   if (has_tangent_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
@@ -443,13 +442,14 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long position = row * cols * 2;
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
@@ -458,8 +458,6 @@ inline void complex_forward(
   load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a_real = a_items[i];
@@ -471,6 +469,8 @@ inline void complex_forward(
     const float y_imag = a_real * b_imag + a_imag * b_real;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -510,15 +510,16 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_a_items[ITEMS];
+  float grad_a_items_2[ITEMS];
+  float grad_b_items[ITEMS];
+  float grad_b_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols * 2;
-  const long position_2 = position + 1;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
@@ -527,37 +528,36 @@ inline void complex_vjp(
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   if (has_grad_a) load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   if (has_grad_b) load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
   float a_items_2[ITEMS];
   if (has_grad_b) load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-  float grad_a_items[ITEMS];
-  float grad_a_items_2[ITEMS];
-  float grad_b_items[ITEMS];
-  float grad_b_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
     const float grad_y_imag = grad_y_items_2[i];
+    const float b_real = has_grad_a ? b_items[i] : 0.0f;
+    const float b_imag = has_grad_a ? b_items_2[i] : 0.0f;
+    const float a_real = has_grad_b ? a_items[i] : 0.0f;
+    const float a_imag = has_grad_b ? a_items_2[i] : 0.0f;
     if (has_grad_a) {
-      const float b_real = b_items[i];
-      const float b_imag = b_items_2[i];
       const float grad_a_real = grad_y_real * b_real + grad_y_imag * b_imag;
       grad_a_items[i] = grad_a_real;
       const float grad_a_imag = grad_y_imag * b_real - grad_y_real * b_imag;
       grad_a_items_2[i] = grad_a_imag;
     }
     if (has_grad_b) {
-      const float a_real = a_items[i];
-      const float a_imag = a_items_2[i];
       const float grad_b_real = grad_y_real * a_real + grad_y_imag * a_imag;
       grad_b_items[i] = grad_b_real;
       const float grad_b_imag = grad_y_imag * a_real - grad_y_real * a_imag;
       grad_b_items_2[i] = grad_b_imag;
     }
   }
+
+  const long position = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
       store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
@@ -566,10 +566,10 @@ inline void complex_vjp(
       store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position_2, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
@@ -580,10 +580,10 @@ inline void complex_vjp(
       store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position_2, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
     }
   }
 }
@@ -623,13 +623,10 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long b_row = has_tangent_a ? strided_offset(row, outer_axes, b_outer_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long position = row * cols * 2;
   const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
   const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
@@ -637,6 +634,7 @@ inline void complex_jvp(
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
         row_inside);
   }
+  const long b_row = has_tangent_a ? strided_offset(row, outer_axes, b_outer_strides) : 0;
   const long b_offset = has_tangent_a ? b_row * 2 : 0;
   const long b_offset_2 = has_tangent_a ? b_inner_stride * 2 : 0;
   float b_items[ITEMS];
@@ -650,10 +648,13 @@ inline void complex_jvp(
   if (has_tangent_a) {
     load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
   }
+  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
   const long a_offset = has_tangent_b ? a_row * 2 : 0;
   const long a_offset_2 = has_tangent_b ? a_inner_stride * 2 : 0;
   float a_items[ITEMS];
   if (has_tangent_b) load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
   const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
@@ -670,19 +671,17 @@ inline void complex_jvp(
     load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a_real = has_tangent_a ? tangent_a_items[i] : 0.0f;
     const float b_real = has_tangent_a ? b_items[i] : 0.0f;
     const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float b_imag = has_tangent_a ? b_items_2[i] : 0.0f;
-    const float t1 = has_tangent_a ? tangent_a_real * b_real - tangent_a_imag * b_imag : 0.0f;
     const float a_real = has_tangent_b ? a_items[i] : 0.0f;
     const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float a_imag = has_tangent_b ? a_items_2[i] : 0.0f;
     const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
+    const float t1 = has_tangent_a ? tangent_a_real * b_real - tangent_a_imag * b_imag : 0.0f;
     const float t2 = has_tangent_b ? a_real * tangent_b_real - a_imag * tangent_b_imag : 0.0f;
     const float tangent_y_real = (has_tangent_a ? t1 : 0.0f) + (has_tangent_b ? t2 : 0.0f);
     tangent_y_items[i] = tangent_y_real;
@@ -691,6 +690,8 @@ inline void complex_jvp(
     const float tangent_y_imag = (has_tangent_a ? t3 : 0.0f) + (has_tangent_b ? t4 : 0.0f);
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -144,9 +144,8 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   bool y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -157,6 +156,8 @@ inline void bool_forward(
     const bool y = holds && x_taken;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -186,9 +187,8 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   T y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -199,6 +199,8 @@ inline void int_forward(
     const T y = holds ? x_taken : T(0);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -228,9 +230,8 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float y_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -241,6 +242,8 @@ inline void forward(
     const float y = holds ? x_taken : 0.0f;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -270,9 +273,8 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_x_items[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -284,6 +286,8 @@ inline void vjp(
     const float grad_x = col < N && holds ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -313,9 +317,8 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_y_items[ITEMS];
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -327,6 +330,8 @@ inline void jvp(
     const float tangent_y_2 = holds ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_m_stride, span, row_inside);
 }
 
@@ -356,26 +361,27 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_m_stride * 2;
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
     const long x_offset = (x_row + col * x_n_stride) * 2;
+    const bool holds = col < N;
     const bool mask = holds && row_inside && col_inside;
     const float x_taken = mask ? float(x_ptr[x_offset]) : 0.0f;
+    const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
     const float y_real = holds ? x_taken : 0.0f;
     y_items[i] = y_real;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
     const float y_imag = holds ? x_taken_2 : 0.0f;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_offset = y_row * 2;
+  const long y_offset_2 = y_m_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -406,27 +412,28 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const bool holds = col < M;
-    const bool holds_2 = col < N && holds;
     const long grad_y_offset = (grad_y_row + col * grad_y_m_stride) * 2;
+    const bool holds = col < M;
     const bool mask = holds && row_inside && col_inside;
     const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    const bool holds_2 = col < N && holds;
     const float grad_x_real = holds_2 ? grad_y_taken : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
     const float grad_x_imag = holds_2 ? grad_y_taken_2 : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = grad_x_row * 2;
+  const long grad_x_offset_2 = grad_x_n_stride * 2;
   store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
 }
@@ -457,26 +464,27 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < M;
-    const bool holds = col < N;
     const long tangent_x_offset = (tangent_x_row + col * tangent_x_n_stride) * 2;
+    const bool holds = col < N;
     const bool mask = holds && row_inside && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
     const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
     tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
     const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag_2;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = tangent_y_row * 2;
+  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -226,13 +226,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
@@ -269,13 +269,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -321,24 +321,23 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols;
-  float b_items[ITEMS];
-  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float a_items[ITEMS];
-  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b = b_items[i];
     const float a = a_items[i];
-    const bool holds = a == 0.0f;
     const float grad_y = grad_y_items[i];
+    const bool holds = a == 0.0f;
     if (has_grad_a) {
       const bool holds_2 = (b > -1.0f && b < 0.5f) || precise::fabs(b) >= 16777216.0f;
       const bool rounds = holds_2 && a != 0.0f && !is_inf(a);
@@ -357,18 +356,18 @@ inline void vjp(
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -408,46 +407,46 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b = b_items[i];
     const float a = a_items[i];
-    const bool holds = a == 0.0f;
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;
+    const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
+    const bool holds = a == 0.0f;
     const bool holds_2 = has_tangent_a ? (b > -1.0f && b < 0.5f) ||
         precise::fabs(b) >= 16777216.0f : false;
     const bool rounds = has_tangent_a ? holds_2 && a != 0.0f && !is_inf(a) : false;
     const float slope_a = has_tangent_a ? b * precise::pow(a, rounds ? b : b - 1.0f) /
         (rounds ? a : 1.0f) : 0.0f;
     const float through_a = has_tangent_a ? tangent_a * slope_a : 0.0f;
-    const float t1 = has_tangent_a ? (b == 0.0f && (holds || is_nan(a)) ? 0.0f : through_a) : 0.0f;
-    const float tangent_b = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const float log_a = has_tangent_b ? precise::log(a) : 0.0f;
     const bool extreme = has_tangent_b ? precise::fabs(b * log_a) > 80.0f : false;
     const float part = has_tangent_b ? precise::pow(a, extreme ? 0.5f * b : b) : 0.0f;
     const float slope_b = has_tangent_b ? part * log_a * (extreme ? part : 1.0f) : 0.0f;
     const float through_b = has_tangent_b ? tangent_b * slope_b : 0.0f;
+    const float t1 = has_tangent_a ? (b == 0.0f && (holds || is_nan(a)) ? 0.0f : through_a) : 0.0f;
     const float t2 = has_tangent_b ? (holds && b >= 0.0f ? 0.0f : through_b) : 0.0f;
     const float tangent_y = (has_tangent_a ? t1 : 0.0f) + t2;
     tangent_y_items[i] = tangent_y;
@@ -481,30 +480,29 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols * 2;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_offset, a_offset_2, span, row_inside);
   float a_items_2[ITEMS];
   load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
-    const bool holds = b_real == 0.0f && b_imag == 0.0f;
     const float a_real = a_items[i];
     const float a_imag = a_items_2[i];
+    const bool holds = b_real == 0.0f && b_imag == 0.0f;
     const bool holds_2 = a_real == 0.0f && a_imag == 0.0f && b_real > 0.0f;
     const float abs_a_real = precise::fabs(a_real);
     const float abs_a_imag = precise::fabs(a_imag);
@@ -516,13 +514,14 @@ inline void complex_forward(
     const float t3 = angle_of(a_imag, a_real);
     const float half_2 = precise::exp(0.5f * (b_real * t2 - b_imag * t3));
     const float t4 = b_real * t3 + b_imag * t2;
-    const float t5 = holds_2 ? 0.0f : half_2 * precise::cos(t4) * half_2;
-    const float y_real = holds ? 1.0f : t5;
+    const float y_real = holds ? 1.0f : (holds_2 ? 0.0f : half_2 * precise::cos(t4) * half_2);
     y_items[i] = y_real;
     const float across_2 = t4 == 0.0f ? t4 : half_2 * precise::sin(t4) * half_2;
     const float y_imag = holds ? 0.0f : (holds_2 ? 0.0f : across_2);
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -562,21 +561,23 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_a_items[ITEMS];
+  float grad_a_items_2[ITEMS];
+  float grad_b_items[ITEMS];
+  float grad_b_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long position = row * cols * 2;
-  const long position_2 = position + 1;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
@@ -585,18 +586,15 @@ inline void complex_vjp(
   load_items(a_items_2, a_ptr, a_offset + 1, a_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_a_items[ITEMS];
-  float grad_a_items_2[ITEMS];
-  float grad_b_items[ITEMS];
-  float grad_b_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
     const float grad_y_real = grad_y_items[i];
-    const bool holds = b_imag == 0.0f;
     const float a_real = a_items[i];
     const float a_imag = a_items_2[i];
+    const float grad_y_imag = grad_y_items_2[i];
+    const bool holds = b_imag == 0.0f;
     const bool holds_2 = a_real == 0.0f && a_imag == 0.0f;
     const float abs_a_real = precise::fabs(a_real);
     const float abs_a_imag = precise::fabs(a_imag);
@@ -608,7 +606,6 @@ inline void complex_vjp(
     const float t3 = angle_of(a_imag, a_real);
     const float t4 = b_imag * t3;
     const float t5 = b_imag * t2;
-    const float grad_y_imag = grad_y_items_2[i];
     if (has_grad_a) {
       const bool holds_3 = b_real != 0.0f || b_imag != 0.0f;
       const float t6 = b_real - 1.0f;
@@ -645,6 +642,8 @@ inline void complex_vjp(
       grad_b_items_2[i] = grad_b_imag;
     }
   }
+
+  const long position = row * cols * 2;
   if (has_grad_a) {
     if (a_is_stretched) {
       store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 2, span,
@@ -653,10 +652,10 @@ inline void complex_vjp(
       store_items(grad_a_items, grad_a_ptr, position, 2, span, row_inside);
     }
     if (a_is_stretched) {
-      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_a_items_2, reinterpret_cast<device float*>(grad_a_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_a_items_2, grad_a_ptr, position_2, 2, span, row_inside);
+      store_items(grad_a_items_2, grad_a_ptr, position + 1, 2, span, row_inside);
     }
   }
   if (has_grad_b) {
@@ -667,10 +666,10 @@ inline void complex_vjp(
       store_items(grad_b_items, grad_b_ptr, position, 2, span, row_inside);
     }
     if (b_is_stretched) {
-      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position_2, 2, span,
-          row_inside);
+      store_items(grad_b_items_2, reinterpret_cast<device float*>(grad_b_ptr), position + 1, 2,
+          span, row_inside);
     } else {
-      store_items(grad_b_items_2, grad_b_ptr, position_2, 2, span, row_inside);
+      store_items(grad_b_items_2, grad_b_ptr, position + 1, 2, span, row_inside);
     }
   }
 }
@@ -710,19 +709,17 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long tangent_a_row = has_tangent_a ?
-      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long position = row * cols * 2;
   const long b_offset = b_row * 2;
   const long b_offset_2 = b_inner_stride * 2;
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_offset, b_offset_2, span, row_inside);
   float b_items_2[ITEMS];
   load_items(b_items_2, b_ptr, b_offset + 1, b_offset_2, span, row_inside);
+  const long tangent_a_row = has_tangent_a ?
+      strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
   const long tangent_a_offset = has_tangent_a ? tangent_a_row * 2 : 0;
   const long tangent_a_offset_2 = has_tangent_a ? tangent_a_inner_stride * 2 : 0;
   float tangent_a_items[ITEMS];
@@ -730,6 +727,7 @@ inline void complex_jvp(
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_offset, tangent_a_offset_2, span,
         row_inside);
   }
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   const long a_offset = a_row * 2;
   const long a_offset_2 = a_inner_stride * 2;
   float a_items[ITEMS];
@@ -741,6 +739,8 @@ inline void complex_jvp(
     load_items(tangent_a_items_2, tangent_a_ptr, tangent_a_offset + 1, tangent_a_offset_2, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   const long tangent_b_offset = has_tangent_b ? tangent_b_row * 2 : 0;
   const long tangent_b_offset_2 = has_tangent_b ? tangent_b_inner_stride * 2 : 0;
   float tangent_b_items[ITEMS];
@@ -753,19 +753,20 @@ inline void complex_jvp(
     load_items(tangent_b_items_2, tangent_b_ptr, tangent_b_offset + 1, tangent_b_offset_2, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float b_real = b_items[i];
     const float b_imag = b_items_2[i];
-    const bool holds = has_tangent_a ? b_real != 0.0f || b_imag != 0.0f : false;
+    const float a_real = a_items[i];
+    const float a_imag = a_items_2[i];
     const float tangent_a_real = has_tangent_a ? tangent_a_items[i] : 0.0f;
+    const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
+    const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
+    const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
+    const bool holds = has_tangent_a ? b_real != 0.0f || b_imag != 0.0f : false;
     const float t1 = has_tangent_a ? b_real - 1.0f : 0.0f;
     const bool holds_2 = b_imag == 0.0f;
     const bool holds_3 = has_tangent_a ? t1 == 0.0f && holds_2 : false;
-    const float a_real = a_items[i];
-    const float a_imag = a_items_2[i];
     const bool holds_4 = a_real == 0.0f && a_imag == 0.0f;
     const bool holds_5 = has_tangent_a ? holds_4 && t1 > 0.0f : false;
     const float abs_a_real = precise::fabs(a_real);
@@ -786,11 +787,9 @@ inline void complex_jvp(
         0.0f;
     const float t10 = has_tangent_a ? (holds_3 ? 0.0f : (holds_5 ? 0.0f : across_2)) : 0.0f;
     const float t11 = has_tangent_a ? b_real * t9 - b_imag * t10 : 0.0f;
-    const float tangent_a_imag = has_tangent_a ? tangent_a_items_2[i] : 0.0f;
     const float t12 = has_tangent_a ? b_real * t10 + b_imag * t9 : 0.0f;
     const float through_a_real = has_tangent_a ? tangent_a_real * t11 - tangent_a_imag * t12 : 0.0f;
     const bool holds_6 = has_tangent_b ? holds_4 && b_real >= 0.0f : false;
-    const float tangent_b_real = has_tangent_b ? tangent_b_items[i] : 0.0f;
     const bool holds_7 = has_tangent_b ? b_real == 0.0f && holds_2 : false;
     const bool holds_8 = has_tangent_b ? holds_4 && b_real > 0.0f : false;
     const float half_3 = has_tangent_b ? precise::exp(0.5f * (b_real * t3 - t5)) : 0.0f;
@@ -801,7 +800,6 @@ inline void complex_jvp(
         (t13 == 0.0f ? t13 : half_3 * precise::sin(t13) * half_3) : 0.0f;
     const float y_imag = has_tangent_b ? (holds_7 ? 0.0f : (holds_8 ? 0.0f : across_3)) : 0.0f;
     const float t15 = has_tangent_b ? y_real * t3 - y_imag * t4 : 0.0f;
-    const float tangent_b_imag = has_tangent_b ? tangent_b_items_2[i] : 0.0f;
     const float t16 = has_tangent_b ? y_real * t4 + y_imag * t3 : 0.0f;
     const float through_b_real = has_tangent_b ? tangent_b_real * t15 - tangent_b_imag * t16 : 0.0f;
     const float t17 = has_tangent_b ? (holds_6 ? 0.0f : through_b_real) : 0.0f;
@@ -813,6 +811,8 @@ inline void complex_jvp(
     const float tangent_y_imag = (has_tangent_a ? (holds ? through_a_imag : 0.0f) : 0.0f) + t18;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

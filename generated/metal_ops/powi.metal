@@ -176,13 +176,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long n_row = strided_offset(row, outer_axes, n_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long n_row = strided_offset(row, outer_axes, n_outer_strides);
   I n_items[ITEMS];
   load_items(n_items, n_ptr, n_row, n_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -227,27 +227,26 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_a_items[ITEMS];
   const long n_row = strided_offset(row, outer_axes, n_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   I n_items[ITEMS];
   load_items(n_items, n_ptr, n_row, n_inner_stride, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  float grad_a_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I n = n_items[i];
     const float grad_y = grad_y_items[i];
-    const float n_2 = float(n);
     const float a = a_items[i];
+    const float n_2 = float(n);
     const bool odd = I(n & I(1)) != I(0);
     const float lower_power = precise::pow(a, n_2 - 1.0f);
     const float abs_lower_power = precise::fabs(lower_power);
-    const float t1 = odd ? abs_lower_power : -abs_lower_power;
-    const float lowered = a < 0.0f ? t1 : lower_power;
+    const float lowered = a < 0.0f ? (odd ? abs_lower_power : -abs_lower_power) : lower_power;
     const float grad_a = n != I(0) ? grad_y * (n_2 * lowered) : 0.0f;
     grad_a_items[i] = grad_a;
   }
@@ -289,28 +288,27 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long n_row = strided_offset(row, outer_axes, n_outer_strides);
-  const long tangent_a_row = strided_offset(row, outer_axes, tangent_a_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   I n_items[ITEMS];
   load_items(n_items, n_ptr, n_row, n_inner_stride, span, row_inside);
+  const long tangent_a_row = strided_offset(row, outer_axes, tangent_a_outer_strides);
   float tangent_a_items[ITEMS];
   load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
       row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const I n = n_items[i];
     const float tangent_a = tangent_a_items[i];
-    const float n_2 = float(n);
     const float a = a_items[i];
+    const float n_2 = float(n);
     const bool odd = I(n & I(1)) != I(0);
     const float lower_power = precise::pow(a, n_2 - 1.0f);
     const float abs_lower_power = precise::fabs(lower_power);
-    const float t1 = odd ? abs_lower_power : -abs_lower_power;
-    const float lowered = a < 0.0f ? t1 : lower_power;
+    const float lowered = a < 0.0f ? (odd ? abs_lower_power : -abs_lower_power) : lower_power;
     const float tangent_y = tangent_a * (n_2 * lowered);
     const float tangent_y_2 = n != I(0) ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;

@@ -181,16 +181,17 @@ inline void bool_forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const bool x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -225,13 +226,13 @@ inline void bool_forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   bool u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -274,16 +275,17 @@ inline void int_forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -318,13 +320,13 @@ inline void int_forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   T u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -367,16 +369,17 @@ inline void forward_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     y_items[i] = x;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -411,13 +414,13 @@ inline void forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -461,16 +464,17 @@ inline void vjp_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     grad_x_items[i] = grad_y;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   if (x_is_stretched) {
     store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row,
         grad_x_n_stride, span, row_inside);
@@ -508,9 +512,9 @@ inline void vjp_scatter(
 
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -564,13 +568,12 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float grad_u_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  float grad_u_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -586,6 +589,8 @@ inline void vjp(
     const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   if (u_is_stretched) {
     store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row,
         grad_u_m_stride, span, row_inside);
@@ -620,19 +625,20 @@ inline void jvp_copy(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     tangent_y_items[i] = tangent_x;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -669,15 +675,15 @@ inline void jvp_scatter(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, tangent_u_m_stride, span, row_inside);
   }
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -718,10 +724,10 @@ inline void complex_forward_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_real_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2, x_n_stride * 2, span, row_inside);
-  float y_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -759,12 +765,12 @@ inline void complex_forward_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -805,10 +811,10 @@ inline void complex_forward_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_imag_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row * 2 + 1, x_n_stride * 2, span, row_inside);
-  float y_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_imag = x_items[i];
@@ -846,12 +852,12 @@ inline void complex_forward_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2 + 1, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -894,23 +900,23 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
-  const long position = row * N;
-  float y_real_items[ITEMS];
-  load_items(y_real_items, y_real_ptr, position, 1, span, row_inside);
-  float y_imag_items[ITEMS];
-  load_items(y_imag_items, y_imag_ptr, position, 1, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  float y_real_items[ITEMS];
+  load_items(y_real_items, y_real_ptr, row * N, 1, span, row_inside);
+  float y_imag_items[ITEMS];
+  load_items(y_imag_items, y_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float y_real = y_real_items[i];
-    y_items[i] = y_real;
     const float y_imag = y_imag_items[i];
+    y_items[i] = y_real;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_offset = y_row * 2;
+  const long y_offset_2 = y_n_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -938,10 +944,10 @@ inline void complex_vjp_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_real_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2, grad_y_n_stride * 2, span, row_inside);
-  float grad_x_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
@@ -975,9 +981,9 @@ inline void complex_vjp_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1017,10 +1023,10 @@ inline void complex_vjp_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_imag_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2 + 1, grad_y_n_stride * 2, span, row_inside);
-  float grad_x_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_imag = grad_y_items[i];
@@ -1054,9 +1060,9 @@ inline void complex_vjp_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1099,23 +1105,23 @@ inline void complex_vjp_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  const long position = row * N;
-  float grad_x_real_items[ITEMS];
-  load_items(grad_x_real_items, grad_x_real_ptr, position, 1, span, row_inside);
-  float grad_x_imag_items[ITEMS];
-  load_items(grad_x_imag_items, grad_x_imag_ptr, position, 1, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  float grad_x_real_items[ITEMS];
+  load_items(grad_x_real_items, grad_x_real_ptr, row * N, 1, span, row_inside);
+  float grad_x_imag_items[ITEMS];
+  load_items(grad_x_imag_items, grad_x_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x_real = grad_x_real_items[i];
-    grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_x_imag_items[i];
+    grad_x_items[i] = grad_x_real;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = grad_x_row * 2;
+  const long grad_x_offset_2 = grad_x_n_stride * 2;
   if (x_is_stretched) {
     store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset,
         grad_x_offset_2, span, row_inside);
@@ -1161,16 +1167,13 @@ inline void complex_vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
-  const long grad_u_offset = grad_u_row * 2;
-  const long grad_u_offset_2 = grad_u_m_stride * 2;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
   float grad_u_items[ITEMS];
   float grad_u_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1185,10 +1188,14 @@ inline void complex_vjp_2(
     const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    grad_u_items[i] = grad_u_real;
     const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    grad_u_items[i] = grad_u_real;
     grad_u_items_2[i] = grad_u_imag;
   }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
+  const long grad_u_offset = grad_u_row * 2;
+  const long grad_u_offset_2 = grad_u_m_stride * 2;
   if (u_is_stretched) {
     store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset,
         grad_u_offset_2, span, row_inside);
@@ -1227,6 +1234,7 @@ inline void complex_jvp_copy_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_real_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
@@ -1234,7 +1242,6 @@ inline void complex_jvp_copy_1(
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row * 2, tangent_x_n_stride * 2, span,
         row_inside);
   }
-  float tangent_y_real_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = has_tangent_x ? tangent_x_items[i] : 0.0f;
@@ -1274,15 +1281,15 @@ inline void complex_jvp_scatter_1(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2, tangent_u_m_stride * 2, span,
         row_inside);
   }
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1324,6 +1331,7 @@ inline void complex_jvp_copy_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_imag_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
@@ -1331,7 +1339,6 @@ inline void complex_jvp_copy_2(
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row * 2 + 1, tangent_x_n_stride * 2, span,
         row_inside);
   }
-  float tangent_y_imag_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_imag = has_tangent_x ? tangent_x_items[i] : 0.0f;
@@ -1371,15 +1378,15 @@ inline void complex_jvp_scatter_2(
 
   const long tangent_u_row = has_tangent_u ?
       strided_offset(row, batch_axes, tangent_u_batch_strides) : 0;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2 + 1, tangent_u_m_stride * 2, span,
         row_inside);
   }
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1422,23 +1429,23 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
-  const long position = row * N;
-  float tangent_y_real_items[ITEMS];
-  load_items(tangent_y_real_items, tangent_y_real_ptr, position, 1, span, row_inside);
-  float tangent_y_imag_items[ITEMS];
-  load_items(tangent_y_imag_items, tangent_y_imag_ptr, position, 1, span, row_inside);
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  float tangent_y_real_items[ITEMS];
+  load_items(tangent_y_real_items, tangent_y_real_ptr, row * N, 1, span, row_inside);
+  float tangent_y_imag_items[ITEMS];
+  load_items(tangent_y_imag_items, tangent_y_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_y_real = tangent_y_real_items[i];
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_y_imag_items[i];
+    tangent_y_items[i] = tangent_y_real;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = tangent_y_row * 2;
+  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -288,11 +288,11 @@ inline void forward_1(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, C);
 
+  float lane_lo = INFINITY;
+  float lane_hi = -INFINITY;
   const long batch = index_quotient(row, G);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
   const long g = index_remainder(row, G);
-  float lane_lo = INFINITY;
-  float lane_hi = -INFINITY;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, w_row + g * w_g_stride, w_c_stride, span, row_inside);
   #pragma unroll
@@ -314,11 +314,12 @@ inline void forward_1(
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool holds = !bits_is_1 ? steps == 0.0f : false;
   const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  if (row_inside && team.lane == 0) scales_ptr[row] = T(scales);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (row_inside && team.lane == 0) biases_ptr[row] = T(biases);
-  if (row_inside && team.lane == 0) lo_ptr[row] = lo;
-  if (row_inside && team.lane == 0) hi_ptr[row] = hi;
+  if (mask) biases_ptr[row] = T(biases);
+  if (mask) lo_ptr[row] = lo;
+  if (mask) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
@@ -349,13 +350,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_lo = INFINITY;
+  float lane_hi = -INFINITY;
   const long batch = index_quotient(row, G);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
   const long g = index_remainder(row, G);
-  float lane_lo = INFINITY;
-  float lane_hi = -INFINITY;
-  for (long start = 0; start < C; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, C);
+  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, C);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, w_row + g * w_g_stride, w_c_stride, span, row_inside);
     #pragma unroll
@@ -378,11 +379,12 @@ inline void forward_wide(
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool holds = !bits_is_1 ? steps == 0.0f : false;
   const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  if (row_inside && team.lane == 0) scales_ptr[row] = T(scales);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (row_inside && team.lane == 0) biases_ptr[row] = T(biases);
-  if (row_inside && team.lane == 0) lo_ptr[row] = lo;
-  if (row_inside && team.lane == 0) hi_ptr[row] = hi;
+  if (mask) biases_ptr[row] = T(biases);
+  if (mask) lo_ptr[row] = lo;
+  if (mask) hi_ptr[row] = hi;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -400,8 +402,8 @@ inline void forward_pieces_1(
   const long rows = ints[1];
   const long C = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long G = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints w_batch_strides = ints + ints[7];
   const long w_g_stride = ints[8];
@@ -412,15 +414,15 @@ inline void forward_pieces_1(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long batch = index_quotient(row, G);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long g = index_remainder(row, G);
   float lane_lo = INFINITY;
   float lane_hi = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, C);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long batch = index_quotient(row, G);
+  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
+  const long g = index_remainder(row, G);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float w_items[ITEMS];
     load_items(w_items, w_ptr, w_row + g * w_g_stride, w_c_stride, span, row_inside);
     #pragma unroll
@@ -435,9 +437,10 @@ inline void forward_pieces_1(
 
   const float hi = team_reduce<Max>(lane_hi, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) hi_pieces_ptr[position] = hi;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) hi_pieces_ptr[position] = hi;
   const float lo = team_reduce<Min>(lane_lo, team, shared);
-  if (row_inside && team.lane == 0) lo_pieces_ptr[position] = lo;
+  if (mask) lo_pieces_ptr[position] = lo;
 }
 
 // Rows of any width, a tile at a time.
@@ -467,20 +470,19 @@ inline void forward_join_1(
 
   float lane_lo = INFINITY;
   float lane_hi = -INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float lo_pieces_items[ITEMS];
-    load_items(lo_pieces_items, lo_pieces_ptr, position, 1, span, row_inside);
+    load_items(lo_pieces_items, lo_pieces_ptr, row * cols, 1, span, row_inside);
     float hi_pieces_items[ITEMS];
-    load_items(hi_pieces_items, hi_pieces_ptr, position, 1, span, row_inside);
+    load_items(hi_pieces_items, hi_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float lo_pieces = lo_pieces_items[i];
-      if (col_inside) lane_lo = minimum(lane_lo, lo_pieces);
       const float hi_pieces = hi_pieces_items[i];
+      if (col_inside) lane_lo = minimum(lane_lo, lo_pieces);
       if (col_inside) lane_hi = maximum(lane_hi, hi_pieces);
     }
   }
@@ -495,11 +497,12 @@ inline void forward_join_1(
   const float steps = !bits_is_1 ? precise::rint(precise::divide(anchor, trial)) : 0.0f;
   const bool holds = !bits_is_1 ? steps == 0.0f : false;
   const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  if (row_inside && team.lane == 0) scales_ptr[row] = T(scales);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) scales_ptr[row] = T(scales);
   const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
-  if (row_inside && team.lane == 0) biases_ptr[row] = T(biases);
-  if (row_inside && team.lane == 0) lo_ptr[row] = lo;
-  if (row_inside && team.lane == 0) hi_ptr[row] = hi;
+  if (mask) biases_ptr[row] = T(biases);
+  if (mask) lo_ptr[row] = lo;
+  if (mask) hi_ptr[row] = hi;
 }
 
 // Rows of any width, a tile at a time.
@@ -532,6 +535,7 @@ inline void forward_2(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_q = 0;
   const long w = index_remainder(row, W);
   const long position = 32 * w;
   const long t1 = integer_floor_divide(position, bits);
@@ -551,9 +555,8 @@ inline void forward_2(
   const bool holds = !bits_is_1 ? steps == 0.0f : false;
   const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
   const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  long lane_q = 0;
-  for (long start = 0; start < S; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, S);
+  for (long first_col = 0; first_col < S; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, S);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -568,10 +571,10 @@ inline void forward_2(
       const uint part = in_range ? t4 : uint(0);
       const int offset = int(member * bits - position);
       const long convert_offset = long(offset);
-      const uint t5 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
-      const long t6 = long(int(-offset));
-      const uint t7 = shift_right(part, uint(t6 < 0 ? 64 : min(t6, long(64))));
-      lane_q += col_inside ? long(uint(shift_left(part, t5) | t7)) : 0;
+      const long t5 = long(int(-offset));
+      const uint t6 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
+      const uint t7 = shift_right(part, uint(t5 < 0 ? 64 : min(t5, long(64))));
+      lane_q += col_inside ? long(uint(shift_left(part, t6) | t7)) : 0;
     }
   }
 
@@ -596,10 +599,10 @@ inline void forward_pieces_2(
   const long rows = ints[1];
   const long S = ints[2];
   const long pieces = ints[3];
-  const long W = ints[4];
-  const long C = ints[5];
-  const long G = ints[6];
-  const long width_2 = ints[7];
+  const long width_2 = ints[4];
+  const long W = ints[5];
+  const long C = ints[6];
+  const long G = ints[7];
   const long bits = ints[8];
   const bool bits_is_1 = ints[9];
   const Ints batch_axes = ints + ints[10];
@@ -612,6 +615,9 @@ inline void forward_pieces_2(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  long lane_q = 0;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, S);
   const long w = index_remainder(row, W);
   const long position = 32 * w;
   const long t1 = integer_floor_divide(position, bits);
@@ -631,11 +637,8 @@ inline void forward_pieces_2(
   const bool holds = !bits_is_1 ? steps == 0.0f : false;
   const float biases = bits_is_1 ? lo : (holds ? 0.0f : anchor);
   const float scales = bits_is_1 ? step : (holds ? trial : precise::divide(anchor, steps));
-  long lane_q = 0;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, S);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -650,10 +653,10 @@ inline void forward_pieces_2(
       const uint part = in_range ? t4 : uint(0);
       const int offset = int(member * bits - position);
       const long convert_offset = long(offset);
-      const uint t5 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
-      const long t6 = long(int(-offset));
-      const uint t7 = shift_right(part, uint(t6 < 0 ? 64 : min(t6, long(64))));
-      lane_q += col_inside ? long(uint(shift_left(part, t5) | t7)) : 0;
+      const long t5 = long(int(-offset));
+      const uint t6 = uint(convert_offset < 0 ? 64 : min(convert_offset, long(64)));
+      const uint t7 = shift_right(part, uint(t5 < 0 ? 64 : min(t5, long(64))));
+      lane_q += col_inside ? long(uint(shift_left(part, t6) | t7)) : 0;
     }
   }
 
@@ -680,8 +683,8 @@ inline void forward_join_2(
   const bool row_inside = row < rows;
 
   long lane_q = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long q_pieces_items[ITEMS];
     load_items(q_pieces_items, q_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll

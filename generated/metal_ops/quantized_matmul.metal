@@ -341,6 +341,7 @@ inline void forward_vectors(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const long n = index_remainder(row, N);
   const bool holds = transpose ? n < R : false;
   const long t1 = index_quotient(row, N);
@@ -368,86 +369,85 @@ inline void forward_vectors(
   const bool in_range_3 = !transpose ? convert_t7 >= 0 && convert_t7 < G : false;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long m = index_remainder(t1, M);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + m * x_m_stride, x_k_stride, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < K;
+      const float x = x_items[i];
+      const long q_offset = transpose ? q_row + n * q_r_stride : 0;
       const uint convert_col = transpose ? uint(col) : uint(0);
       const uint t8 = transpose ? uint(convert_col * uint(bits)) : uint(0);
       const uint t9 = transpose ? shift_right(t8, uint(5)) : uint(0);
       const long convert_t9 = transpose ? long(t9) : 0;
       const bool holds_7 = transpose ? convert_t9 >= 0 : false;
       const bool holds_8 = transpose ? convert_t9 < W : false;
-      const long q_offset = transpose ? q_row + n * q_r_stride : 0;
       const bool mask = transpose ? holds && holds_7 && holds_8 && row_inside && col_inside : false;
-      const long q_offset_2 = transpose ? q_offset + convert_t9 * q_w_stride : 0;
-      const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t10 = transpose ? uint(t8 & uint(31)) : uint(0);
-      const uint t11 = transpose ? shift_right(holds_7 && holds_8 ? q_taken : uint(0), t10) :
-          uint(0);
-      const long t12 = transpose && !condition ? long(uint(t9 + uint(1))) : 0;
-      const bool holds_9 = transpose && !condition ? t12 >= 0 : false;
-      const bool holds_10 = transpose && !condition ? t12 < W : false;
+      const uint q_taken = transpose ?
+          (mask ? uint(q_ptr[q_offset + convert_t9 * q_w_stride]) : uint(0)) : uint(0);
+      const long t10 = transpose && !condition ? long(uint(t9 + uint(1))) : 0;
+      const bool holds_9 = transpose && !condition ? t10 >= 0 : false;
+      const bool holds_10 = transpose && !condition ? t10 < W : false;
       const bool mask_2 = transpose && !condition ? holds && holds_9 && holds_10 && row_inside &&
           col_inside : false;
       const uint q_taken_2 = transpose && !condition ?
-          (mask_2 ? uint(q_ptr[q_offset + t12 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t13 = transpose && !condition ? (holds_9 && holds_10 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t14 = transpose && !condition ?
-          uint(t11 | shift_left(t13, uint(uint(32) - t10))) : uint(0);
-      const uint t15 = transpose ? (condition ? t11 : t14) : uint(0);
-      const uint t16 = transpose ?
+          (mask_2 ? uint(q_ptr[q_offset + t10 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t11 = transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t16 = transpose ? long(t16) : 0;
-      const bool in_range_4 = transpose ? convert_t16 >= 0 && convert_t16 < G : false;
-      const long scales_offset = transpose ? scales_row + n * scales_r_stride : 0;
+      const long convert_t11 = transpose ? long(t11) : 0;
+      const bool in_range_4 = transpose ? convert_t11 >= 0 && convert_t11 < G : false;
       const bool mask_3 = transpose ? in_range_4 && holds && row_inside && col_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t16 * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_row + n * scales_r_stride : 0;
+      const long scales_offset_2 = transpose ? scales_offset + convert_t11 * scales_g_stride : 0;
       const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
           0.0f;
-      const float t17 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset = transpose ? biases_row + n * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t16 * biases_g_stride : 0;
+      const long biases_offset_2 = transpose ? biases_offset + convert_t11 * biases_g_stride : 0;
       const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
           0.0f;
-      const float t18 = transpose ? t17 * (in_range_4 ? scales_taken : 0.0f) : 0.0f;
-      const float t19 = transpose ? t18 + (in_range_4 ? biases_taken : 0.0f) : 0.0f;
+      const long q_offset_2 = !transpose ? col * q_r_stride : 0;
       const bool holds_11 = !transpose ? col < R : false;
-      const long q_offset_3 = !transpose ? col * q_r_stride : 0;
       const bool mask_4 = !transpose ? holds_11 && holds_3 && holds_4 && row_inside && col_inside :
           false;
-      const long q_offset_4 = !transpose ? q_row + convert_t3 * q_w_stride + q_offset_3 : 0;
-      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t20 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), t4) : uint(0);
+      const long q_offset_3 = !transpose ? q_row + convert_t3 * q_w_stride + q_offset_2 : 0;
+      const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
       const bool mask_5 = !transpose && !condition ? holds_11 && holds_5 && holds_6 &&
           row_inside && col_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t5 * q_w_stride + q_offset_3 : 0;
+      const long q_offset_4 = !transpose && !condition ? q_row + t5 * q_w_stride + q_offset_2 : 0;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t21 = !transpose && !condition ?
-          uint(t20 | shift_left(in_range_2 ? q_taken_4 : uint(0), t6)) : uint(0);
-      const uint t22 = !transpose ? (condition ? t20 : t21) : uint(0);
-      const long scales_offset_3 = !transpose ? scales_row + convert_t7 * scales_g_stride : 0;
+          (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
       const bool mask_6 = !transpose ? in_range_3 && holds_11 && row_inside && col_inside : false;
+      const long scales_offset_3 = !transpose ? scales_row + convert_t7 * scales_g_stride : 0;
       const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
       const float scales_taken_2 = !transpose ?
           (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset_3 = !transpose ? biases_row + convert_t7 * biases_g_stride : 0;
       const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
       const float biases_taken_2 = !transpose ?
           (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
+      const uint t12 = transpose ? uint(t8 & uint(31)) : uint(0);
+      const uint t13 = transpose ? shift_right(holds_7 && holds_8 ? q_taken : uint(0), t12) :
+          uint(0);
+      const uint t14 = !transpose ? shift_right(in_range ? q_taken_3 : uint(0), t4) : uint(0);
+      const uint t15 = transpose && !condition ? (holds_9 && holds_10 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t16 = transpose && !condition ?
+          uint(t13 | shift_left(t15, uint(uint(32) - t12))) : uint(0);
+      const uint t17 = transpose ? (condition ? t13 : t16) : uint(0);
+      const float t18 = transpose ? float(uint(t17 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t19 = transpose ? t18 * (in_range_4 ? scales_taken : 0.0f) : 0.0f;
+      const float t20 = transpose ? t19 + (in_range_4 ? biases_taken : 0.0f) : 0.0f;
+      const uint t21 = !transpose && !condition ?
+          uint(t14 | shift_left(in_range_2 ? q_taken_4 : uint(0), t6)) : uint(0);
+      const uint t22 = !transpose ? (condition ? t14 : t21) : uint(0);
+      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const float t24 = !transpose ? t23 * (in_range_3 ? scales_taken_2 : 0.0f) : 0.0f;
       const float t25 = !transpose ? t24 + (in_range_3 ? biases_taken_2 : 0.0f) : 0.0f;
       const float t26 = !transpose ? (holds_11 && holds_2 ? t25 : 0.0f) : 0.0f;
-      const float weight = transpose ? (holds && col < L ? t19 : 0.0f) : t26;
-      const float x = x_items[i];
+      const float weight = transpose ? (holds && col < L ? t20 : 0.0f) : t26;
       lane_y += col_inside ? weight * x : 0.0f;
     }
   }
@@ -474,8 +474,8 @@ inline void forward(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long R = ints[4];
-  const long L = ints[5];
+  const long L = ints[4];
+  const long R = ints[5];
   const long W = ints[6];
   const long G = ints[7];
   const long bits = ints[8];
@@ -503,16 +503,18 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
+  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, transpose ? L : K), transpose ? K : R)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -521,105 +523,106 @@ inline void forward(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds = transpose ? col < R : false;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
       const uint t1 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
       const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
       const long convert_t2 = transpose ? long(t2) : 0;
+      const long q_offset = transpose ? col * q_r_stride : 0;
+      const bool holds = transpose ? col < R : false;
       const bool holds_2 = transpose ? convert_t2 >= 0 : false;
       const bool holds_3 = transpose ? convert_t2 < W : false;
-      const long q_offset = transpose ? col * q_r_stride : 0;
+      const bool depth_t_inside = depth_t < K;
       const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
           false;
       const long q_offset_2 = transpose ? q_row + convert_t2 * q_w_stride + q_offset : 0;
       const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t3 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t4 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t3) : uint(0);
-      const long t5 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t5 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t5 < W : false;
+      const long t3 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
+      const bool holds_4 = transpose && !condition ? t3 >= 0 : false;
+      const bool holds_5 = transpose && !condition ? t3 < W : false;
       const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
+      const long q_offset_3 = transpose && !condition ? q_row + t3 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
           (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t6 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t7 = transpose ?
-          (condition ? t4 : uint(t4 | shift_left(t6, uint(uint(32) - t3)))) : uint(0);
-      const uint t8 = transpose ?
+      const uint t4 = transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = transpose ? long(t8) : 0;
-      const bool in_range = transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const long scales_offset = transpose ? scales_row + convert_t8 * scales_g_stride : 0;
+      const long convert_t4 = transpose ? long(t4) : 0;
+      const bool in_range = transpose ? convert_t4 >= 0 && convert_t4 < G : false;
       const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
+      const long scales_offset = transpose ? scales_row + convert_t4 * scales_g_stride : 0;
       const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
       const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
           0.0f;
-      const float t9 = transpose ? float(uint(t7 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t8 * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_row + convert_t4 * biases_g_stride : 0;
       const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
       const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
           0.0f;
-      const float t10 = transpose ? t9 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t11 = transpose ? t10 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t12 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-      const long convert_t13 = !transpose ? long(t13) : 0;
-      const bool holds_7 = !transpose ? convert_t13 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t13 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
+      const uint convert_col = !transpose ? uint(col) : uint(0);
+      const uint t5 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t6 = !transpose ? shift_right(t5, uint(5)) : uint(0);
+      const long convert_t6 = !transpose ? long(t6) : 0;
+      const bool holds_6 = !transpose ? depth_t < R : false;
+      const bool holds_7 = !transpose ? convert_t6 >= 0 : false;
+      const bool holds_8 = !transpose ? convert_t6 < W : false;
       const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t13 * q_w_stride : 0;
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t6 * q_w_stride : 0;
       const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-      const uint t15 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t14) :
-          uint(0);
-      const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t16 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t16 < W : false;
+      const long t7 = !transpose && !condition ? long(uint(t6 + uint(1))) : 0;
+      const bool holds_9 = !transpose && !condition ? t7 >= 0 : false;
+      const bool holds_10 = !transpose && !condition ? t7 < W : false;
       const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t16 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t17 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t18 = !transpose && !condition ?
-          uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-      const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-      const uint t20 = !transpose ?
+          (mask_5 ? uint(q_ptr[q_offset_4 + t7 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t8 = !transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t20 = !transpose ? long(t20) : 0;
-      const bool in_range_2 = !transpose ? convert_t20 >= 0 && convert_t20 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long convert_t8 = !transpose ? long(t8) : 0;
+      const bool in_range_2 = !transpose ? convert_t8 >= 0 && convert_t8 < G : false;
       const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t20 * scales_g_stride : 0;
+      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t8 * scales_g_stride : 0;
       const float scales_taken_2 = !transpose ?
           (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t20 * biases_g_stride : 0;
+      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t8 * biases_g_stride : 0;
       const float biases_taken_2 = !transpose ?
           (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ? (holds && depth_t < L ? t11 : 0.0f) : 0.0f;
-      const float weight = transpose ? t24 : (holds_6 && col < L ? t23 : 0.0f);
+      const uint t9 = transpose ? uint(t1 & uint(31)) : uint(0);
+      const uint t10 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t9) :
+          uint(0);
+      const uint t11 = !transpose ? uint(t5 & uint(31)) : uint(0);
+      const uint t12 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t11) :
+          uint(0);
+      const uint t13 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t14 = transpose && !condition ? uint(t10 | shift_left(t13, uint(uint(32) - t9))) :
+          uint(0);
+      const uint t15 = transpose ? (condition ? t10 : t14) : uint(0);
+      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t17 = transpose ? t16 * (in_range ? scales_taken : 0.0f) : 0.0f;
+      const float t18 = transpose ? t17 + (in_range ? biases_taken : 0.0f) : 0.0f;
+      const uint t19 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
+          uint(0);
+      const uint t20 = !transpose && !condition ?
+          uint(t12 | shift_left(t19, uint(uint(32) - t11))) : uint(0);
+      const uint t21 = !transpose ? (condition ? t12 : t20) : uint(0);
+      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
+      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
+      const float t25 = transpose ? (holds && depth_t < L ? t18 : 0.0f) : 0.0f;
+      const float weight = transpose ? t25 : (holds_6 && col < L ? t24 : 0.0f);
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -646,12 +649,12 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long R = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const long L = ints[6];
-  const long W = ints[7];
-  const long G = ints[8];
-  const long width = ints[9];
+  const long R = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
@@ -680,18 +683,21 @@ inline void forward_pieces(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
+  float y_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long t1 = min(min(K, position + width), transpose ? L : K);
+  const long depth_end = min(t1, transpose ? K : R);
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
-  Tile<ITEMS> y_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  const long t1 = min(min(K, position + width), transpose ? L : K);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? K : R)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const long x_offset = x_row + row * x_m_stride + depth * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -700,105 +706,106 @@ inline void forward_pieces(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
-      const bool holds = transpose ? col < R : false;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
       const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
       const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
       const long convert_t3 = transpose ? long(t3) : 0;
+      const long q_offset = transpose ? col * q_r_stride : 0;
+      const bool holds = transpose ? col < R : false;
       const bool holds_2 = transpose ? convert_t3 >= 0 : false;
       const bool holds_3 = transpose ? convert_t3 < W : false;
-      const long q_offset = transpose ? col * q_r_stride : 0;
+      const bool depth_t_inside = depth_t < K;
       const bool mask = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
           false;
       const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
       const uint q_taken = transpose ? (mask ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t4 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t5 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t4) : uint(0);
-      const long t6 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t6 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t6 < W : false;
+      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
+      const bool holds_4 = transpose && !condition ? t4 >= 0 : false;
+      const bool holds_5 = transpose && !condition ? t4 < W : false;
       const bool mask_2 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t6 * q_w_stride + q_offset : 0;
+      const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
           (mask_2 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t7 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t8 = transpose ?
-          (condition ? t5 : uint(t5 | shift_left(t7, uint(uint(32) - t4)))) : uint(0);
-      const uint t9 = transpose ?
+      const uint t5 = transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool in_range = transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const long scales_offset = transpose ? scales_row + convert_t9 * scales_g_stride : 0;
+      const long convert_t5 = transpose ? long(t5) : 0;
+      const bool in_range = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
       const bool mask_3 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
+      const long scales_offset = transpose ? scales_row + convert_t5 * scales_g_stride : 0;
       const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
       const float scales_taken = transpose ? (mask_3 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
           0.0f;
-      const float t10 = transpose ? float(uint(t8 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset = transpose ? biases_row + convert_t9 * biases_g_stride : 0;
+      const long biases_offset = transpose ? biases_row + convert_t5 * biases_g_stride : 0;
       const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
       const float biases_taken = transpose ? (mask_3 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
           0.0f;
-      const float t11 = transpose ? t10 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const float t12 = transpose ? t11 + (in_range ? biases_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-      const long convert_t14 = !transpose ? long(t14) : 0;
-      const bool holds_7 = !transpose ? convert_t14 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t14 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
+      const uint convert_col = !transpose ? uint(col) : uint(0);
+      const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
+      const long convert_t7 = !transpose ? long(t7) : 0;
+      const bool holds_6 = !transpose ? depth_t < R : false;
+      const bool holds_7 = !transpose ? convert_t7 >= 0 : false;
+      const bool holds_8 = !transpose ? convert_t7 < W : false;
       const bool mask_4 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
       const uint q_taken_3 = !transpose ? (mask_4 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-      const uint t16 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t15) :
-          uint(0);
-      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t17 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t17 < W : false;
+      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
+      const bool holds_9 = !transpose && !condition ? t8 >= 0 : false;
+      const bool holds_10 = !transpose && !condition ? t8 < W : false;
       const bool mask_5 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_5 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t18 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t19 = !transpose && !condition ?
-          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-      const uint t21 = !transpose ?
+          (mask_5 ? uint(q_ptr[q_offset_4 + t8 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t9 = !transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t21 = !transpose ? long(t21) : 0;
-      const bool in_range_2 = !transpose ? convert_t21 >= 0 && convert_t21 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long convert_t9 = !transpose ? long(t9) : 0;
+      const bool in_range_2 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
       const bool mask_6 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
           false;
-      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t21 * scales_g_stride : 0;
+      const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t9 * scales_g_stride : 0;
       const float scales_taken_2 = !transpose ?
           (mask_6 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t21 * biases_g_stride : 0;
+      const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t9 * biases_g_stride : 0;
       const float biases_taken_2 = !transpose ?
           (mask_6 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (holds && depth_t < L ? t12 : 0.0f) : 0.0f;
-      const float weight = transpose ? t25 : (holds_6 && col < L ? t24 : 0.0f);
+      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
+      const uint t11 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t10) :
+          uint(0);
+      const uint t12 = !transpose ? uint(t6 & uint(31)) : uint(0);
+      const uint t13 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t12) :
+          uint(0);
+      const uint t14 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t15 = transpose && !condition ?
+          uint(t11 | shift_left(t14, uint(uint(32) - t10))) : uint(0);
+      const uint t16 = transpose ? (condition ? t11 : t15) : uint(0);
+      const float t17 = transpose ? float(uint(t16 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t18 = transpose ? t17 * (in_range ? scales_taken : 0.0f) : 0.0f;
+      const float t19 = transpose ? t18 + (in_range ? biases_taken : 0.0f) : 0.0f;
+      const uint t20 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
+          uint(0);
+      const uint t21 = !transpose && !condition ?
+          uint(t13 | shift_left(t20, uint(uint(32) - t12))) : uint(0);
+      const uint t22 = !transpose ? (condition ? t13 : t21) : uint(0);
+      const float t23 = !transpose ? float(uint(t22 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t24 = !transpose ? t23 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
+      const float t25 = !transpose ? t24 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
+      const float t26 = transpose ? (holds && depth_t < L ? t19 : 0.0f) : 0.0f;
+      const float weight = transpose ? t26 : (holds_6 && col < L ? t25 : 0.0f);
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(y_so_far, team, shared);
   }
-
-  float y_items[ITEMS];
   spill(y_items, y_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -827,8 +834,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -892,16 +899,18 @@ inline void vjp_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
+  float grad_x_items[ITEMS];
+  const long depth_end = min(min(N, transpose ? R : N), transpose ? N : L);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
-  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(N, transpose ? R : N), transpose ? N : L)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -911,105 +920,106 @@ inline void vjp_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const bool holds = transpose ? depth_t < R : false;
+      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
       const uint convert_col = transpose ? uint(col) : uint(0);
       const uint t1 = transpose ? uint(convert_col * uint(bits)) : uint(0);
       const uint t2 = transpose ? shift_right(t1, uint(5)) : uint(0);
       const long convert_t2 = transpose ? long(t2) : 0;
+      const bool holds = transpose ? depth_t < R : false;
       const bool holds_2 = transpose ? convert_t2 >= 0 : false;
       const bool holds_3 = transpose ? convert_t2 < W : false;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
+      const bool depth_t_inside = depth_t < N;
       const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
           false;
       const long q_offset_2 = transpose ? q_offset + convert_t2 * q_w_stride : 0;
       const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t3 = transpose ? uint(t1 & uint(31)) : uint(0);
-      const uint t4 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t3) : uint(0);
-      const long t5 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t5 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t5 < W : false;
+      const long t3 = transpose && !condition ? long(uint(t2 + uint(1))) : 0;
+      const bool holds_4 = transpose && !condition ? t3 >= 0 : false;
+      const bool holds_5 = transpose && !condition ? t3 < W : false;
       const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
           depth_t_inside : false;
       const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t5 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t6 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t7 = transpose ?
-          (condition ? t4 : uint(t4 | shift_left(t6, uint(uint(32) - t3)))) : uint(0);
-      const uint t8 = transpose ?
+          (mask_3 ? uint(q_ptr[q_offset + t3 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t4 = transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t8 = transpose ? long(t8) : 0;
-      const bool in_range = transpose ? convert_t8 >= 0 && convert_t8 < G : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long convert_t4 = transpose ? long(t4) : 0;
+      const bool in_range = transpose ? convert_t4 >= 0 && convert_t4 < G : false;
       const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t8 * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long scales_offset_2 = transpose ? scales_offset + convert_t4 * scales_g_stride : 0;
       const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
           0.0f;
-      const float t9 = transpose ? float(uint(t7 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t8 * biases_g_stride : 0;
+      const long biases_offset_2 = transpose ? biases_offset + convert_t4 * biases_g_stride : 0;
       const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
           0.0f;
-      const float t10 = transpose ? t9 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? col < R : false;
       const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t11 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t12 = !transpose ? shift_right(t11, uint(5)) : uint(0);
-      const long convert_t12 = !transpose ? long(t12) : 0;
-      const bool holds_7 = !transpose ? convert_t12 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t12 < W : false;
+      const uint t5 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t6 = !transpose ? shift_right(t5, uint(5)) : uint(0);
+      const long convert_t6 = !transpose ? long(t6) : 0;
       const long q_offset_3 = !transpose ? col * q_r_stride : 0;
+      const bool holds_6 = !transpose ? col < R : false;
+      const bool holds_7 = !transpose ? convert_t6 >= 0 : false;
+      const bool holds_8 = !transpose ? convert_t6 < W : false;
       const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t12 * q_w_stride + q_offset_3 : 0;
+      const long q_offset_4 = !transpose ? q_row + convert_t6 * q_w_stride + q_offset_3 : 0;
       const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t13 = !transpose ? uint(t11 & uint(31)) : uint(0);
-      const uint t14 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t13) :
-          uint(0);
-      const long t15 = !transpose && !condition ? long(uint(t12 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t15 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t15 < W : false;
+      const long t7 = !transpose && !condition ? long(uint(t6 + uint(1))) : 0;
+      const bool holds_9 = !transpose && !condition ? t7 >= 0 : false;
+      const bool holds_10 = !transpose && !condition ? t7 < W : false;
       const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
           col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t15 * q_w_stride + q_offset_3 : 0;
+      const long q_offset_5 = !transpose && !condition ? q_row + t7 * q_w_stride + q_offset_3 : 0;
       const uint q_taken_4 = !transpose && !condition ?
           (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t16 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t17 = !transpose && !condition ?
-          uint(t14 | shift_left(t16, uint(uint(32) - t13))) : uint(0);
-      const uint t18 = !transpose ? (condition ? t14 : t17) : uint(0);
-      const uint t19 = !transpose ?
+      const uint t8 = !transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t19 = !transpose ? long(t19) : 0;
-      const bool in_range_2 = !transpose ? convert_t19 >= 0 && convert_t19 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t19 * scales_g_stride : 0;
+      const long convert_t8 = !transpose ? long(t8) : 0;
+      const bool in_range_2 = !transpose ? convert_t8 >= 0 && convert_t8 < G : false;
       const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
           false;
+      const long scales_offset_3 = !transpose ? scales_row + convert_t8 * scales_g_stride : 0;
       const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
       const float scales_taken_2 = !transpose ?
           (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t20 = !transpose ? float(uint(t18 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t19 * biases_g_stride : 0;
+      const long biases_offset_3 = !transpose ? biases_row + convert_t8 * biases_g_stride : 0;
       const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
       const float biases_taken_2 = !transpose ?
           (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? t20 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t23 = transpose ?
-          (holds && col < L ? t10 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t23 : (holds_6 && depth_t < L ? t22 : 0.0f);
+      const uint t9 = transpose ? uint(t1 & uint(31)) : uint(0);
+      const uint t10 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t9) :
+          uint(0);
+      const uint t11 = !transpose ? uint(t5 & uint(31)) : uint(0);
+      const uint t12 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t11) :
+          uint(0);
+      const uint t13 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t14 = transpose && !condition ? uint(t10 | shift_left(t13, uint(uint(32) - t9))) :
+          uint(0);
+      const uint t15 = transpose ? (condition ? t10 : t14) : uint(0);
+      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t17 = transpose ? t16 * (in_range ? scales_taken : 0.0f) : 0.0f;
+      const uint t18 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
+          uint(0);
+      const uint t19 = !transpose && !condition ?
+          uint(t12 | shift_left(t18, uint(uint(32) - t11))) : uint(0);
+      const uint t20 = !transpose ? (condition ? t12 : t19) : uint(0);
+      const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
+      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
+      const float t24 = transpose ?
+          (holds && col < L ? t17 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
+      const float weight = transpose ? t24 : (holds_6 && depth_t < L ? t23 : 0.0f);
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
   }
-
-  float grad_x_items[ITEMS];
   spill(grad_x_items, grad_x_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1042,12 +1052,12 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long N = ints[4];
-  const long R = ints[5];
-  const long L = ints[6];
-  const long W = ints[7];
-  const long G = ints[8];
-  const long width = ints[9];
+  const long width = ints[4];
+  const long N = ints[5];
+  const long R = ints[6];
+  const long L = ints[7];
+  const long W = ints[8];
+  const long G = ints[9];
   const long batch = ints[10];
   const long bits = ints[11];
   const long group_2 = ints[12];
@@ -1076,18 +1086,21 @@ inline void vjp_pieces_1(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
+  float grad_x_items[ITEMS];
+  const long position = piece * width;
+  const long depth_start = max(position, long(0));
+  const long t1 = min(min(N, position + width), transpose ? R : N);
+  const long depth_end = min(t1, transpose ? N : L);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
   const long q_row = strided_offset(matrix, batch_axes, q_batch_strides);
   const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
-  Tile<ITEMS> grad_x_so_far = zero_tile<ITEMS>();
-  const long position = piece * width;
-  const long t1 = min(min(N, position + width), transpose ? R : N);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? N : L)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < N;
       const long grad_y_offset = grad_y_row + row * grad_y_m_stride + depth * grad_y_n_stride;
       const bool mask = row_inside && depth_inside;
@@ -1097,105 +1110,106 @@ inline void vjp_pieces_1(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const bool depth_t_inside = depth_t < N;
-      const bool holds = transpose ? depth_t < R : false;
+      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
       const uint convert_col = transpose ? uint(col) : uint(0);
       const uint t2 = transpose ? uint(convert_col * uint(bits)) : uint(0);
       const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
       const long convert_t3 = transpose ? long(t3) : 0;
+      const bool holds = transpose ? depth_t < R : false;
       const bool holds_2 = transpose ? convert_t3 >= 0 : false;
       const bool holds_3 = transpose ? convert_t3 < W : false;
-      const long q_offset = transpose ? q_row + depth_t * q_r_stride : 0;
+      const bool depth_t_inside = depth_t < N;
       const bool mask_2 = transpose ? holds && holds_2 && holds_3 && col_inside && depth_t_inside :
           false;
       const long q_offset_2 = transpose ? q_offset + convert_t3 * q_w_stride : 0;
       const uint q_taken = transpose ? (mask_2 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t4 = transpose ? uint(t2 & uint(31)) : uint(0);
-      const uint t5 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t4) : uint(0);
-      const long t6 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
-      const bool holds_4 = transpose && !condition ? t6 >= 0 : false;
-      const bool holds_5 = transpose && !condition ? t6 < W : false;
+      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
+      const bool holds_4 = transpose && !condition ? t4 >= 0 : false;
+      const bool holds_5 = transpose && !condition ? t4 < W : false;
       const bool mask_3 = transpose && !condition ? holds && holds_4 && holds_5 && col_inside &&
           depth_t_inside : false;
       const uint q_taken_2 = transpose && !condition ?
-          (mask_3 ? uint(q_ptr[q_offset + t6 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t7 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t8 = transpose ?
-          (condition ? t5 : uint(t5 | shift_left(t7, uint(uint(32) - t4)))) : uint(0);
-      const uint t9 = transpose ?
+          (mask_3 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t5 = transpose ?
           shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t9 = transpose ? long(t9) : 0;
-      const bool in_range = transpose ? convert_t9 >= 0 && convert_t9 < G : false;
-      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long convert_t5 = transpose ? long(t5) : 0;
+      const bool in_range = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
       const bool mask_4 = transpose ? in_range && holds && col_inside && depth_t_inside : false;
-      const long scales_offset_2 = transpose ? scales_offset + convert_t9 * scales_g_stride : 0;
+      const long scales_offset = transpose ? scales_row + depth_t * scales_r_stride : 0;
+      const long scales_offset_2 = transpose ? scales_offset + convert_t5 * scales_g_stride : 0;
       const float scales_taken = transpose ? (mask_4 ? float(scales_ptr[scales_offset_2]) : 0.0f) :
           0.0f;
-      const float t10 = transpose ? float(uint(t8 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
       const long biases_offset = transpose ? biases_row + depth_t * biases_r_stride : 0;
-      const long biases_offset_2 = transpose ? biases_offset + convert_t9 * biases_g_stride : 0;
+      const long biases_offset_2 = transpose ? biases_offset + convert_t5 * biases_g_stride : 0;
       const float biases_taken = transpose ? (mask_4 ? float(biases_ptr[biases_offset_2]) : 0.0f) :
           0.0f;
-      const float t11 = transpose ? t10 * (in_range ? scales_taken : 0.0f) : 0.0f;
-      const bool holds_6 = !transpose ? col < R : false;
       const uint convert_depth_t = !transpose ? uint(depth_t) : uint(0);
-      const uint t12 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t13 = !transpose ? shift_right(t12, uint(5)) : uint(0);
-      const long convert_t13 = !transpose ? long(t13) : 0;
-      const bool holds_7 = !transpose ? convert_t13 >= 0 : false;
-      const bool holds_8 = !transpose ? convert_t13 < W : false;
+      const uint t6 = !transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
+      const long convert_t7 = !transpose ? long(t7) : 0;
       const long q_offset_3 = !transpose ? col * q_r_stride : 0;
+      const bool holds_6 = !transpose ? col < R : false;
+      const bool holds_7 = !transpose ? convert_t7 >= 0 : false;
+      const bool holds_8 = !transpose ? convert_t7 < W : false;
       const bool mask_5 = !transpose ? holds_6 && holds_7 && holds_8 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_4 = !transpose ? q_row + convert_t13 * q_w_stride + q_offset_3 : 0;
+      const long q_offset_4 = !transpose ? q_row + convert_t7 * q_w_stride + q_offset_3 : 0;
       const uint q_taken_3 = !transpose ? (mask_5 ? uint(q_ptr[q_offset_4]) : uint(0)) : uint(0);
-      const uint t14 = !transpose ? uint(t12 & uint(31)) : uint(0);
-      const uint t15 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t14) :
-          uint(0);
-      const long t16 = !transpose && !condition ? long(uint(t13 + uint(1))) : 0;
-      const bool holds_9 = !transpose && !condition ? t16 >= 0 : false;
-      const bool holds_10 = !transpose && !condition ? t16 < W : false;
+      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
+      const bool holds_9 = !transpose && !condition ? t8 >= 0 : false;
+      const bool holds_10 = !transpose && !condition ? t8 < W : false;
       const bool mask_6 = !transpose && !condition ? holds_6 && holds_9 && holds_10 &&
           col_inside && depth_t_inside : false;
-      const long q_offset_5 = !transpose && !condition ? q_row + t16 * q_w_stride + q_offset_3 : 0;
+      const long q_offset_5 = !transpose && !condition ? q_row + t8 * q_w_stride + q_offset_3 : 0;
       const uint q_taken_4 = !transpose && !condition ?
           (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t17 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
-          uint(0);
-      const uint t18 = !transpose && !condition ?
-          uint(t15 | shift_left(t17, uint(uint(32) - t14))) : uint(0);
-      const uint t19 = !transpose ? (condition ? t15 : t18) : uint(0);
-      const uint t20 = !transpose ?
+      const uint t9 = !transpose ?
           shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t20 = !transpose ? long(t20) : 0;
-      const bool in_range_2 = !transpose ? convert_t20 >= 0 && convert_t20 < G : false;
-      const long scales_offset_3 = !transpose ? scales_row + convert_t20 * scales_g_stride : 0;
+      const long convert_t9 = !transpose ? long(t9) : 0;
+      const bool in_range_2 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
       const bool mask_7 = !transpose ? in_range_2 && holds_6 && col_inside && depth_t_inside :
           false;
+      const long scales_offset_3 = !transpose ? scales_row + convert_t9 * scales_g_stride : 0;
       const long scales_offset_4 = !transpose ? scales_offset_3 + col * scales_r_stride : 0;
       const float scales_taken_2 = !transpose ?
           (mask_7 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
-      const float t21 = !transpose ? float(uint(t19 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long biases_offset_3 = !transpose ? biases_row + convert_t20 * biases_g_stride : 0;
+      const long biases_offset_3 = !transpose ? biases_row + convert_t9 * biases_g_stride : 0;
       const long biases_offset_4 = !transpose ? biases_offset_3 + col * biases_r_stride : 0;
       const float biases_taken_2 = !transpose ?
           (mask_7 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? t21 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
-      const float t23 = !transpose ? t22 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ?
-          (holds && col < L ? t11 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
-      const float weight = transpose ? t24 : (holds_6 && depth_t < L ? t23 : 0.0f);
+      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
+      const uint t11 = transpose ? shift_right(holds_2 && holds_3 ? q_taken : uint(0), t10) :
+          uint(0);
+      const uint t12 = !transpose ? uint(t6 & uint(31)) : uint(0);
+      const uint t13 = !transpose ? shift_right(holds_7 && holds_8 ? q_taken_3 : uint(0), t12) :
+          uint(0);
+      const uint t14 = transpose && !condition ? (holds_4 && holds_5 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t15 = transpose && !condition ?
+          uint(t11 | shift_left(t14, uint(uint(32) - t10))) : uint(0);
+      const uint t16 = transpose ? (condition ? t11 : t15) : uint(0);
+      const float t17 = transpose ? float(uint(t16 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t18 = transpose ? t17 * (in_range ? scales_taken : 0.0f) : 0.0f;
+      const uint t19 = !transpose && !condition ? (holds_9 && holds_10 ? q_taken_4 : uint(0)) :
+          uint(0);
+      const uint t20 = !transpose && !condition ?
+          uint(t13 | shift_left(t19, uint(uint(32) - t12))) : uint(0);
+      const uint t21 = !transpose ? (condition ? t13 : t20) : uint(0);
+      const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const float t23 = !transpose ? t22 * (in_range_2 ? scales_taken_2 : 0.0f) : 0.0f;
+      const float t24 = !transpose ? t23 + (in_range_2 ? biases_taken_2 : 0.0f) : 0.0f;
+      const float t25 = transpose ?
+          (holds && col < L ? t18 + (in_range ? biases_taken : 0.0f) : 0.0f) : 0.0f;
+      const float weight = transpose ? t25 : (holds_6 && depth_t < L ? t24 : 0.0f);
       set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
     }
     multiply_add(grad_x_so_far, team, shared);
   }
-
-  float grad_x_items[ITEMS];
   spill(grad_x_items, grad_x_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1225,8 +1239,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_x = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_pieces_items[ITEMS];
     load_items(grad_x_pieces_items, grad_x_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1276,14 +1290,15 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
+  float grad_weight_items[ITEMS];
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < M; start += 32) {
+  for (long first_depth = 0; first_depth < M; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -1292,7 +1307,7 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1303,9 +1318,8 @@ inline void vjp_2(
     }
     multiply_add(grad_weight_so_far, team, shared);
   }
-
-  float grad_weight_items[ITEMS];
   spill(grad_weight_items, grad_weight_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1330,8 +1344,8 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long M = ints[4];
-  const long width_2 = ints[5];
+  const long width_2 = ints[4];
+  const long M = ints[5];
   const long batch = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints x_batch_strides = ints + ints[8];
@@ -1350,15 +1364,17 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
+  float grad_weight_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(M, depth_start + width_2);
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(matrix, batch_axes, grad_y_batch_strides);
-  Tile<ITEMS> grad_weight_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(M, position + width_2)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < M;
       const long x_offset = x_row + depth * x_m_stride + row * x_k_stride;
       const float x = row_inside && depth_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -1367,7 +1383,7 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
       const bool depth_t_inside = depth_t < M;
@@ -1378,9 +1394,8 @@ inline void vjp_pieces_2(
     }
     multiply_add(grad_weight_so_far, team, shared);
   }
-
-  float grad_weight_items[ITEMS];
   spill(grad_weight_items, grad_weight_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -1409,8 +1424,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_weight_pieces_items[ITEMS];
     load_items(grad_weight_pieces_items, grad_weight_pieces_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -1450,10 +1465,10 @@ inline void vjp_3(
   const long W = ints[8];
   const long group_2 = ints[9];
   const long bits = ints[10];
-  const bool transpose = ints[11];
-  const bool condition = ints[12];
-  const bool has_grad_biases = ints[13];
-  const bool has_grad_scales = ints[14];
+  const bool has_grad_biases = ints[11];
+  const bool transpose = ints[12];
+  const bool has_grad_scales = ints[13];
+  const bool condition = ints[14];
   const bool scales_is_stretched = ints[15];
   const bool biases_is_stretched = ints[16];
   const Ints batch_axes = ints + ints[17];
@@ -1465,6 +1480,8 @@ inline void vjp_3(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_biases = 0.0f;
+  float lane_grad_scales = 0.0f;
   const long g = index_remainder(row, G);
   const long t1 = index_quotient(row, G);
   const long r = index_remainder(t1, R);
@@ -1475,83 +1492,80 @@ inline void vjp_3(
   const bool holds_4 = !transpose && holds;
   const bool holds_5 = transpose && holds;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  float lane_grad_biases = 0.0f;
-  float lane_grad_scales = 0.0f;
-  for (long start = 0; start < C; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, C);
+  for (long first_col = 0; first_col < C; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, C);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < C;
+      const long position = batch * K;
       const long member = g * group_2 + col;
       const bool holds_6 = member >= 0;
-      const bool holds_7 = member < L;
-      const bool in_range = holds && holds_6 && holds_7;
-      const bool holds_8 = member < K;
-      const long position = batch * K;
-      const bool mask = transpose ? holds_6 && holds_8 && holds_2 && row_inside && col_inside :
+      const bool holds_7 = member < K;
+      const bool mask = transpose ? holds_6 && holds_7 && holds_2 && row_inside && col_inside :
           false;
       const long position_2 = transpose ? (position + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
           (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_9 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_9 && row_inside && col_inside :
+      const bool holds_8 = member < N;
+      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_8 && row_inside && col_inside :
           false;
       const long position_3 = !transpose ? (position + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
           (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const float t2 = !transpose ? (in_range && holds_9 && holds_3 ? grad_weight_taken_2 : 0.0f) :
+      const long q_offset = q_row + r * q_r_stride;
+      const uint t2 = has_grad_scales ? uint(uint(member) * uint(bits)) : uint(0);
+      const uint t3 = has_grad_scales ? shift_right(t2, uint(5)) : uint(0);
+      const long convert_t3 = has_grad_scales ? long(t3) : 0;
+      const bool in_range = has_grad_scales ? convert_t3 >= 0 && convert_t3 < W : false;
+      const bool mask_3 = has_grad_scales ? in_range && row_inside && col_inside : false;
+      const long q_offset_2 = has_grad_scales ? q_offset + convert_t3 * q_w_stride : 0;
+      const uint q_taken = has_grad_scales ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
+      const long t4 = has_grad_scales && !condition ? long(uint(t3 + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales && !condition ? t4 >= 0 && t4 < W : false;
+      const bool mask_4 = has_grad_scales && !condition ? in_range_2 && row_inside && col_inside :
+          false;
+      const uint q_taken_2 = has_grad_scales && !condition ?
+          (mask_4 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
+      const bool holds_9 = member < L;
+      const bool in_range_3 = holds && holds_6 && holds_9;
+      const float t5 = !transpose ?
+          (in_range_3 && holds_8 && holds_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float t6 = transpose ? (in_range_3 && holds_7 && holds_2 ? grad_weight_taken : 0.0f) :
           0.0f;
-      const float t3 = transpose ? (in_range && holds_8 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t4 = transpose ? t3 : t2;
+      const float t7 = transpose ? t6 : t5;
       if (has_grad_biases) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_7 ? t4 : 0.0f) : 0.0f;
+        lane_grad_biases += col_inside ? (holds_6 && holds_9 ? t7 : 0.0f) : 0.0f;
       }
       if (has_grad_scales) {
-        const bool holds_10 = holds_4 && holds_6 && holds_7 && holds_9 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_7 && holds_8 && holds_2;
-        const uint t5 = uint(uint(member) * uint(bits));
-        const uint t6 = shift_right(t5, uint(5));
-        const long convert_t6 = long(t6);
-        const bool in_range_2 = convert_t6 >= 0 && convert_t6 < W;
-        const long q_offset = q_row + r * q_r_stride;
-        const bool mask_3 = in_range_2 && row_inside && col_inside;
-        const long q_offset_2 = q_offset + convert_t6 * q_w_stride;
-        const uint q_taken = mask_3 ? uint(q_ptr[q_offset_2]) : uint(0);
-        const uint t7 = uint(t5 & uint(31));
-        const uint t8 = shift_right(in_range_2 ? q_taken : uint(0), t7);
-        const long t9 = !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t9 >= 0 && t9 < W : false;
-        const bool mask_4 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_4 ? uint(q_ptr[q_offset + t9 * q_w_stride]) : uint(0)) : uint(0);
-        const uint t10 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = !condition ? uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t12 = condition ? t8 : t11;
-        const float t13 = t4 * float(uint(t12 & uint(shift_left(long(1), bits) - 1)));
-        const float t14 = (holds_10 || holds_11) && holds_6 && holds_7 ? t13 : 0.0f;
-        lane_grad_scales += col_inside ? t14 : 0.0f;
+        const uint t8 = uint(t2 & uint(31));
+        const uint t9 = shift_right(in_range ? q_taken : uint(0), t8);
+        const bool holds_10 = holds_4 && holds_6 && holds_9 && holds_8 && holds_3;
+        const bool holds_11 = holds_5 && holds_6 && holds_9 && holds_7 && holds_2;
+        const uint t10 = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint t11 = condition ? t9 : uint(t9 | shift_left(t10, uint(uint(32) - t8)));
+        const float t12 = t7 * float(uint(t11 & uint(shift_left(long(1), bits) - 1)));
+        const float t13 = (holds_10 || holds_11) && holds_6 && holds_9 ? t12 : 0.0f;
+        lane_grad_scales += col_inside ? t13 : 0.0f;
       }
     }
   }
 
+  const bool mask_5 = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (mask_5) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (mask_5) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (mask_5) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (mask_5) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -1573,19 +1587,19 @@ inline void vjp_pieces_3(
   const long rows = ints[1];
   const long C = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long L = ints[5];
-  const long R = ints[6];
-  const long K = ints[7];
-  const long N = ints[8];
-  const long W = ints[9];
-  const long width_3 = ints[10];
+  const long width_3 = ints[4];
+  const long G = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long K = ints[8];
+  const long N = ints[9];
+  const long W = ints[10];
   const long group_2 = ints[11];
   const long bits = ints[12];
-  const bool transpose = ints[13];
-  const bool condition = ints[14];
-  const bool has_grad_biases_pieces = ints[15];
-  const bool has_grad_scales_pieces = ints[16];
+  const bool has_grad_biases_pieces = ints[13];
+  const bool transpose = ints[14];
+  const bool has_grad_scales_pieces = ints[15];
+  const bool condition = ints[16];
   const Ints batch_axes = ints + ints[17];
   const Ints q_batch_strides = ints + ints[18];
   const long q_r_stride = ints[19];
@@ -1596,6 +1610,10 @@ inline void vjp_pieces_3(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_biases = 0.0f;
+  float lane_grad_scales = 0.0f;
+  const long piece_start = piece * width_3;
+  const long piece_end = min(piece_start + width_3, C);
   const long g = index_remainder(row, G);
   const long t1 = index_quotient(row, G);
   const long r = index_remainder(t1, R);
@@ -1606,77 +1624,75 @@ inline void vjp_pieces_3(
   const bool holds_4 = !transpose && holds;
   const bool holds_5 = transpose && holds;
   const long q_row = strided_offset(batch, batch_axes, q_batch_strides);
-  float lane_grad_biases = 0.0f;
-  float lane_grad_scales = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, C);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
+      const long position = batch * K;
       const long member = g * group_2 + col;
       const bool holds_6 = member >= 0;
-      const bool holds_7 = member < L;
-      const bool in_range = holds && holds_6 && holds_7;
-      const bool holds_8 = member < K;
-      const long position = batch * K;
-      const bool mask = transpose ? holds_6 && holds_8 && holds_2 && row_inside && col_inside :
+      const bool holds_7 = member < K;
+      const bool mask = transpose ? holds_6 && holds_7 && holds_2 && row_inside && col_inside :
           false;
       const long position_2 = transpose ? (position + member) * N + r : 0;
       const float grad_weight_taken = transpose ?
           (mask ? float(grad_weight_ptr[position_2]) : 0.0f) : 0.0f;
-      const bool holds_9 = member < N;
-      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_9 && row_inside && col_inside :
+      const bool holds_8 = member < N;
+      const bool mask_2 = !transpose ? holds_3 && holds_6 && holds_8 && row_inside && col_inside :
           false;
       const long position_3 = !transpose ? (position + r) * N + member : 0;
       const float grad_weight_taken_2 = !transpose ?
           (mask_2 ? float(grad_weight_ptr[position_3]) : 0.0f) : 0.0f;
-      const float t2 = !transpose ? (in_range && holds_9 && holds_3 ? grad_weight_taken_2 : 0.0f) :
+      const long q_offset = q_row + r * q_r_stride;
+      const uint t2 = has_grad_scales_pieces ? uint(uint(member) * uint(bits)) : uint(0);
+      const uint t3 = has_grad_scales_pieces ? shift_right(t2, uint(5)) : uint(0);
+      const long convert_t3 = has_grad_scales_pieces ? long(t3) : 0;
+      const bool in_range = has_grad_scales_pieces ? convert_t3 >= 0 && convert_t3 < W : false;
+      const bool mask_3 = has_grad_scales_pieces ? in_range && row_inside && col_inside : false;
+      const long q_offset_2 = has_grad_scales_pieces ? q_offset + convert_t3 * q_w_stride : 0;
+      const uint q_taken = has_grad_scales_pieces ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) :
+          uint(0);
+      const long t4 = has_grad_scales_pieces && !condition ? long(uint(t3 + uint(1))) : 0;
+      const bool in_range_2 = has_grad_scales_pieces && !condition ? t4 >= 0 && t4 < W : false;
+      const bool mask_4 = has_grad_scales_pieces && !condition ? in_range_2 && row_inside &&
+          col_inside : false;
+      const uint q_taken_2 = has_grad_scales_pieces && !condition ?
+          (mask_4 ? uint(q_ptr[q_offset + t4 * q_w_stride]) : uint(0)) : uint(0);
+      const bool holds_9 = member < L;
+      const bool in_range_3 = holds && holds_6 && holds_9;
+      const float t5 = !transpose ?
+          (in_range_3 && holds_8 && holds_3 ? grad_weight_taken_2 : 0.0f) : 0.0f;
+      const float t6 = transpose ? (in_range_3 && holds_7 && holds_2 ? grad_weight_taken : 0.0f) :
           0.0f;
-      const float t3 = transpose ? (in_range && holds_8 && holds_2 ? grad_weight_taken : 0.0f) :
-          0.0f;
-      const float t4 = transpose ? t3 : t2;
+      const float t7 = transpose ? t6 : t5;
       if (has_grad_biases_pieces) {
-        lane_grad_biases += col_inside ? (holds_6 && holds_7 ? t4 : 0.0f) : 0.0f;
+        lane_grad_biases += col_inside ? (holds_6 && holds_9 ? t7 : 0.0f) : 0.0f;
       }
       if (has_grad_scales_pieces) {
-        const bool holds_10 = holds_4 && holds_6 && holds_7 && holds_9 && holds_3;
-        const bool holds_11 = holds_5 && holds_6 && holds_7 && holds_8 && holds_2;
-        const uint t5 = uint(uint(member) * uint(bits));
-        const uint t6 = shift_right(t5, uint(5));
-        const long convert_t6 = long(t6);
-        const bool in_range_2 = convert_t6 >= 0 && convert_t6 < W;
-        const long q_offset = q_row + r * q_r_stride;
-        const bool mask_3 = in_range_2 && row_inside && col_inside;
-        const long q_offset_2 = q_offset + convert_t6 * q_w_stride;
-        const uint q_taken = mask_3 ? uint(q_ptr[q_offset_2]) : uint(0);
-        const uint t7 = uint(t5 & uint(31));
-        const uint t8 = shift_right(in_range_2 ? q_taken : uint(0), t7);
-        const long t9 = !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool in_range_3 = !condition ? t9 >= 0 && t9 < W : false;
-        const bool mask_4 = !condition ? in_range_3 && row_inside && col_inside : false;
-        const uint q_taken_2 = !condition ?
-            (mask_4 ? uint(q_ptr[q_offset + t9 * q_w_stride]) : uint(0)) : uint(0);
-        const uint t10 = !condition ? (in_range_3 ? q_taken_2 : uint(0)) : uint(0);
-        const uint t11 = !condition ? uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t12 = condition ? t8 : t11;
-        const float t13 = t4 * float(uint(t12 & uint(shift_left(long(1), bits) - 1)));
-        const float t14 = (holds_10 || holds_11) && holds_6 && holds_7 ? t13 : 0.0f;
-        lane_grad_scales += col_inside ? t14 : 0.0f;
+        const uint t8 = uint(t2 & uint(31));
+        const uint t9 = shift_right(in_range ? q_taken : uint(0), t8);
+        const bool holds_10 = holds_4 && holds_6 && holds_9 && holds_8 && holds_3;
+        const bool holds_11 = holds_5 && holds_6 && holds_9 && holds_7 && holds_2;
+        const uint t10 = !condition ? (in_range_2 ? q_taken_2 : uint(0)) : uint(0);
+        const uint t11 = condition ? t9 : uint(t9 | shift_left(t10, uint(uint(32) - t8)));
+        const float t12 = t7 * float(uint(t11 & uint(shift_left(long(1), bits) - 1)));
+        const float t13 = (holds_10 || holds_11) && holds_6 && holds_9 ? t12 : 0.0f;
+        lane_grad_scales += col_inside ? t13 : 0.0f;
       }
     }
   }
 
   const long position_4 = row * pieces + piece;
+  const bool mask_5 = row_inside && team.lane == 0;
   if (has_grad_scales_pieces) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
-    if (row_inside && team.lane == 0) grad_scales_pieces_ptr[position_4] = grad_scales;
+    if (mask_5) grad_scales_pieces_ptr[position_4] = grad_scales;
   }
   if (has_grad_biases_pieces) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
-    if (row_inside && team.lane == 0) grad_biases_pieces_ptr[position_4] = grad_biases;
+    if (mask_5) grad_biases_pieces_ptr[position_4] = grad_biases;
   }
 }
 
@@ -1707,48 +1723,42 @@ inline void vjp_join_3(
 
   float lane_grad_biases = 0.0f;
   float lane_grad_scales = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_biases_pieces_items[ITEMS];
     if (has_grad_biases) {
-      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_biases_pieces_items, grad_biases_pieces_ptr, row * cols, 1, span, row_inside);
     }
     float grad_scales_pieces_items[ITEMS];
     if (has_grad_scales) {
-      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_scales_pieces_items, grad_scales_pieces_ptr, row * cols, 1, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (has_grad_biases) {
-        const float grad_biases_pieces = grad_biases_pieces_items[i];
-        lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
-      }
-      if (has_grad_scales) {
-        const float grad_scales_pieces = grad_scales_pieces_items[i];
-        lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
-      }
+      const float grad_biases_pieces = has_grad_biases ? grad_biases_pieces_items[i] : 0.0f;
+      const float grad_scales_pieces = has_grad_scales ? grad_scales_pieces_items[i] : 0.0f;
+      if (has_grad_biases) lane_grad_biases += col_inside ? grad_biases_pieces : 0.0f;
+      if (has_grad_scales) lane_grad_scales += col_inside ? grad_scales_pieces : 0.0f;
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_scales) {
     const float grad_scales = team_reduce<Sum>(lane_grad_scales, team, shared);
     if (scales_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_scales_ptr)[row] =
-          grad_scales;
+      if (mask) reinterpret_cast<device float*>(grad_scales_ptr)[row] = grad_scales;
     } else {
-      if (row_inside && team.lane == 0) grad_scales_ptr[row] = T(grad_scales);
+      if (mask) grad_scales_ptr[row] = T(grad_scales);
     }
   }
   if (has_grad_biases) {
     const float grad_biases = team_reduce<Sum>(lane_grad_biases, team, shared);
     if (biases_is_stretched) {
-      if (row_inside && team.lane == 0) reinterpret_cast<device float*>(grad_biases_ptr)[row] =
-          grad_biases;
+      if (mask) reinterpret_cast<device float*>(grad_biases_ptr)[row] = grad_biases;
     } else {
-      if (row_inside && team.lane == 0) grad_biases_ptr[row] = T(grad_biases);
+      if (mask) grad_biases_ptr[row] = T(grad_biases);
     }
   }
 }
@@ -1787,9 +1797,10 @@ inline void jvp_1(
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
   const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // Rows of any width, a tile at a time.
@@ -1814,8 +1825,8 @@ inline void jvp_wide(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1828,9 +1839,10 @@ inline void jvp_wide(
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
   const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -1847,23 +1859,22 @@ inline void jvp_pieces_1(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long G = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long G = ints[5];
   const long group_2 = ints[6];
   const bool has_tangent_y_sum_pieces_2 = ints[7];
   const bool has_tangent_y_sum_pieces = ints[8];
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1879,13 +1890,14 @@ inline void jvp_pieces_1(
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_tangent_y_sum_pieces) {
     const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
+    if (mask) tangent_y_sum_pieces_ptr[piece] = tangent_y_sum;
   }
   if (has_tangent_y_sum_pieces_2) {
     const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_2_ptr[piece] = tangent_y_sum_2;
+    if (mask) tangent_y_sum_pieces_2_ptr[piece] = tangent_y_sum_2;
   }
 }
 
@@ -1912,8 +1924,8 @@ inline void jvp_join_1(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_sum_pieces_2_items[ITEMS];
     load_items(tangent_y_sum_pieces_2_items, tangent_y_sum_pieces_2_ptr, 0, 1, span, true);
     float tangent_y_sum_pieces_items[ITEMS];
@@ -1923,16 +1935,17 @@ inline void jvp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_y_sum_pieces_2 = tangent_y_sum_pieces_2_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces_2 : 0.0f;
       const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
+      lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces_2 : 0.0f;
       lane_tangent_y_sum_2 += col_inside ? tangent_y_sum_pieces : 0.0f;
     }
   }
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum_2, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_ptr[0] = tangent_y_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_sum_ptr[0] = tangent_y_sum;
   const float tangent_y_sum_2 = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
+  if (mask) tangent_y_sum_2_ptr[0] = tangent_y_sum_2;
 }
 
 // One tile of the result per threadgroup, summed a tile of the depth at a time.
@@ -1959,9 +1972,9 @@ inline void jvp_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
+  const long L = ints[4];
   const long R = ints[5];
-  const long L = ints[6];
+  const long G = ints[6];
   const long W = ints[7];
   const long group_2 = ints[8];
   const long bits = ints[9];
@@ -2000,6 +2013,11 @@ inline void jvp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long depth_end = min(min(K, transpose ? L : K), transpose ? K : R);
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const bool holds = transpose ? R - 1 >= 0 : false;
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
@@ -2017,13 +2035,11 @@ inline void jvp_2(
       strided_offset(matrix, batch_axes, scales_batch_strides) : 0;
   const long biases_row = has_tangent_x ?
       strided_offset(matrix, batch_axes, biases_batch_strides) : 0;
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  for (long start = 0; start < (min(min(K, transpose ? L : K), transpose ? K : R)); start += 32) {
+  for (long first_depth = 0; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
       const uint convert_depth = transpose ? uint(depth) : uint(0);
@@ -2040,125 +2056,139 @@ inline void jvp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t2 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t2 = transpose ? long(t2) : 0;
-      const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool holds_5 = transpose ? depth_t < L : false;
-      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t3 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t3 = !transpose ? long(t3) : 0;
-      const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-      const bool holds_7 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
-      const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-      const long convert_t5 = transpose ? long(t5) : 0;
-      const bool holds_8 = transpose ? convert_t5 >= 0 : false;
-      const bool holds_9 = transpose ? convert_t5 < W : false;
+      const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
+      const long convert_t3 = transpose ? long(t3) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+      const bool holds_4 = transpose ? col < R : false;
+      const bool holds_5 = transpose ? convert_t3 >= 0 : false;
+      const bool holds_6 = transpose ? convert_t3 < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
+      const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
       const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-      const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) : uint(0);
-      const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-      const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
-      const bool holds_11 = transpose && !condition ? t8 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
+      const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
+      const bool holds_7 = transpose && !condition ? t4 >= 0 : false;
+      const bool holds_8 = transpose && !condition ? t4 < W : false;
+      const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 && col_inside &&
+          depth_t_inside : false;
+      const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
           (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t10 = transpose ?
-          (condition ? t7 : uint(t7 | shift_left(t9, uint(uint(32) - t6)))) : uint(0);
-      const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t2 * tangent_scales_g_stride : 0;
+      const uint t5 = transpose ?
+          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t5 = transpose ? long(t5) : 0;
+      const bool in_range_2 = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
+      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
       const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
-          tangent_scales_offset + col * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? convert_t5 *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_2 = transpose && has_tangent_scales ? tangent_scales_row +
+          tangent_scales_offset : 0;
+      const long tangent_scales_offset_3 = transpose && has_tangent_scales ? col *
+          tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_4 = transpose && has_tangent_scales ?
+          tangent_scales_offset_2 + tangent_scales_offset_3 : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t2 * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
-          tangent_biases_offset + col * tangent_biases_r_stride : 0;
+          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? convert_t5 *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_2 = transpose && has_tangent_biases ? tangent_biases_row +
+          tangent_biases_offset : 0;
+      const long tangent_biases_offset_3 = transpose && has_tangent_biases ? col *
+          tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_4 = transpose && has_tangent_biases ?
+          tangent_biases_offset_2 + tangent_biases_offset_3 : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
+          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t12 = transpose ? (has_tangent_scales ? t11 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-      const long convert_t14 = !transpose ? long(t14) : 0;
-      const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
-      const bool holds_13 = !transpose ? convert_t14 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
+      const uint convert_col = !transpose ? uint(col) : uint(0);
+      const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
+      const long convert_t7 = !transpose ? long(t7) : 0;
+      const bool holds_9 = !transpose ? depth_t < R : false;
+      const bool holds_10 = !transpose ? convert_t7 >= 0 : false;
+      const bool holds_11 = !transpose ? convert_t7 < W : false;
+      const bool mask_6 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
       const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-      const uint t16 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) :
-          uint(0);
-      const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-      const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
-      const bool holds_15 = !transpose && !condition ? t17 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+      const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
+      const bool holds_12 = !transpose && !condition ? t8 >= 0 : false;
+      const bool holds_13 = !transpose && !condition ? t8 < W : false;
+      const bool mask_7 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t17 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
+          (mask_7 ? uint(q_ptr[q_offset_4 + t8 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t9 = !transpose ?
+          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t9 = !transpose ? long(t9) : 0;
+      const bool in_range_4 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
+      const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
+      const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
+      const long tangent_scales_offset_5 = !transpose && has_tangent_scales ? tangent_scales_row +
+          depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_6 = !transpose && has_tangent_scales ? convert_t9 *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_7 = !transpose && has_tangent_scales ?
+          tangent_scales_offset_5 + tangent_scales_offset_6 : 0;
+      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
+          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_7]) : 0.0f) : 0.0f;
+      const long tangent_biases_offset_5 = !transpose && has_tangent_biases ? tangent_biases_row +
+          depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_6 = !transpose && has_tangent_biases ? convert_t9 *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_7 = !transpose && has_tangent_biases ?
+          tangent_biases_offset_5 + tangent_biases_offset_6 : 0;
+      const float tangent_biases_taken_2 = !transpose ?
+          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_7]) :
+          0.0f) : 0.0f) : 0.0f;
+      const bool holds_14 = transpose ? depth_t < L : false;
+      const bool in_range_6 = transpose ? in_range_3 && holds_14 : false;
+      const bool holds_15 = !transpose ? col < L : false;
+      const bool in_range_7 = !transpose ? in_range_5 && holds_15 : false;
+      const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
+      const uint t11 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t10) :
+          uint(0);
+      const uint t12 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t13 = transpose && !condition ?
+          uint(t11 | shift_left(t12, uint(uint(32) - t10))) : uint(0);
+      const uint t14 = transpose ? (condition ? t11 : t13) : uint(0);
+      const float t15 = transpose ? float(uint(t14 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t16 = !transpose ? uint(t6 & uint(31)) : uint(0);
+      const uint t17 = !transpose ? shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t16) :
+          uint(0);
+      const uint t18 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
           uint(0);
       const uint t19 = !transpose && !condition ?
-          uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-      const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
+          uint(t17 | shift_left(t18, uint(uint(32) - t16))) : uint(0);
+      const uint t20 = !transpose ? (condition ? t17 : t19) : uint(0);
       const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t3 * tangent_scales_g_stride : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t3 * tangent_biases_g_stride : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t22 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
+      const float t22 = transpose ? (has_tangent_scales ? t15 * tangent_scales_taken : 0.0f) : 0.0f;
+      const float t23 = !transpose ? (has_tangent_scales ? t21 * tangent_scales_taken_2 : 0.0f) :
           0.0f;
-      const float t23 = !transpose ? (in_range_7 ? t22 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t24 = transpose ? (in_range_4 ? t12 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t24 : t23;
-      const float t25 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t25 : 0.0f);
+      const float t24 = !transpose ? (in_range_7 ? t23 + tangent_biases_taken_2 : 0.0f) : 0.0f;
+      const float t25 = transpose ? (in_range_6 ? t22 + tangent_biases_taken : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? t25 : t24;
+      const float t26 = (transpose ? in_range_6 : in_range_7) ? tangent_weight : 0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? t26 : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_x) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const long tangent_x_offset = tangent_x_row + row * tangent_x_m_stride;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const bool mask = row_inside && depth_inside;
+        const long tangent_x_offset = tangent_x_row + row * tangent_x_m_stride;
         const long tangent_x_offset_2 = tangent_x_offset + depth * tangent_x_k_stride;
         const float tangent_x = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
         set_left(shared, team, i, tangent_x);
@@ -2166,117 +2196,115 @@ inline void jvp_2(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? depth_t < L : false;
         const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t4 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t5 = transpose ? shift_right(t4, uint(5)) : uint(0);
-        const long convert_t5 = transpose ? long(t5) : 0;
-        const bool holds_8 = transpose ? convert_t5 >= 0 : false;
-        const bool holds_9 = transpose ? convert_t5 < W : false;
+        const uint t2 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+        const uint t3 = transpose ? shift_right(t2, uint(5)) : uint(0);
+        const long convert_t3 = transpose ? long(t3) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+        const bool holds_4 = transpose ? col < R : false;
+        const bool holds_5 = transpose ? convert_t3 >= 0 : false;
+        const bool holds_6 = transpose ? convert_t3 < W : false;
+        const bool depth_t_inside = depth_t < K;
+        const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t5 * q_w_stride + q_offset : 0;
+        const long q_offset_2 = transpose ? q_row + convert_t3 * q_w_stride + q_offset : 0;
         const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t6 = transpose ? uint(t4 & uint(31)) : uint(0);
-        const uint t7 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t6) :
-            uint(0);
-        const long t8 = transpose && !condition ? long(uint(t5 + uint(1))) : 0;
-        const bool holds_10 = transpose && !condition ? t8 >= 0 : false;
-        const bool holds_11 = transpose && !condition ? t8 < W : false;
-        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-            col_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t8 * q_w_stride + q_offset : 0;
+        const long t4 = transpose && !condition ? long(uint(t3 + uint(1))) : 0;
+        const bool holds_7 = transpose && !condition ? t4 >= 0 : false;
+        const bool holds_8 = transpose && !condition ? t4 < W : false;
+        const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 &&
+            col_inside && depth_t_inside : false;
+        const long q_offset_3 = transpose && !condition ? q_row + t4 * q_w_stride + q_offset : 0;
         const uint q_taken_2 = transpose && !condition ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t9 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-            uint(0);
-        const uint t26 = transpose && !condition ? uint(t7 | shift_left(t9, uint(uint(32) - t6))) :
-            uint(0);
-        const uint t10 = transpose ? (condition ? t7 : t26) : uint(0);
-        const float t11 = transpose ? float(uint(t10 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t2 = transpose ?
+            (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const uint t5 = transpose ?
             shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t2 = transpose ? long(t2) : 0;
-        const bool in_range_2 = transpose ? convert_t2 >= 0 && convert_t2 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t2 * scales_g_stride : 0;
+        const long convert_t5 = transpose ? long(t5) : 0;
+        const bool in_range_2 = transpose ? convert_t5 >= 0 && convert_t5 < G : false;
         const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
         const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
+        const long scales_offset = transpose ? scales_row + convert_t5 * scales_g_stride : 0;
         const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
             (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t2 * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_row + convert_t5 * biases_g_stride : 0;
         const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
             (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t27 = transpose ? t11 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t28 = transpose ? t27 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_6 = !transpose ? depth_t < R : false;
-        const bool holds_7 = !transpose ? col < L : false;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t13 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t14 = !transpose ? shift_right(t13, uint(5)) : uint(0);
-        const long convert_t14 = !transpose ? long(t14) : 0;
-        const bool holds_12 = !transpose ? convert_t14 >= 0 : false;
-        const bool holds_13 = !transpose ? convert_t14 < W : false;
         const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t14 * q_w_stride : 0;
+        const uint convert_col = !transpose ? uint(col) : uint(0);
+        const uint t6 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+        const uint t7 = !transpose ? shift_right(t6, uint(5)) : uint(0);
+        const long convert_t7 = !transpose ? long(t7) : 0;
+        const bool holds_9 = !transpose ? depth_t < R : false;
+        const bool holds_10 = !transpose ? convert_t7 >= 0 : false;
+        const bool holds_11 = !transpose ? convert_t7 < W : false;
+        const bool mask_9 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside : false;
+        const long q_offset_5 = !transpose ? q_offset_4 + convert_t7 * q_w_stride : 0;
         const uint q_taken_3 = !transpose ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t15 = !transpose ? uint(t13 & uint(31)) : uint(0);
-        const uint t16 = !transpose ?
-            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t15) : uint(0);
-        const long t17 = !transpose && !condition ? long(uint(t14 + uint(1))) : 0;
-        const bool holds_14 = !transpose && !condition ? t17 >= 0 : false;
-        const bool holds_15 = !transpose && !condition ? t17 < W : false;
-        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+        const long t8 = !transpose && !condition ? long(uint(t7 + uint(1))) : 0;
+        const bool holds_12 = !transpose && !condition ? t8 >= 0 : false;
+        const bool holds_13 = !transpose && !condition ? t8 < W : false;
+        const bool mask_10 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t17 * q_w_stride : 0;
+        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t8 * q_w_stride : 0;
         const uint q_taken_4 = !transpose && !condition ?
-            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t18 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
-            uint(0);
-        const uint t19 = !transpose && !condition ?
-            uint(t16 | shift_left(t18, uint(uint(32) - t15))) : uint(0);
-        const uint t20 = !transpose ? (condition ? t16 : t19) : uint(0);
-        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
-            0.0f;
-        const uint t3 = !transpose ?
+            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
+        const uint t9 = !transpose ?
             shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t3 = !transpose ? long(t3) : 0;
-        const bool in_range_5 = !transpose ? convert_t3 >= 0 && convert_t3 < G : false;
+        const long convert_t9 = !transpose ? long(t9) : 0;
+        const bool in_range_4 = !transpose ? convert_t9 >= 0 && convert_t9 < G : false;
+        const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
+        const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
         const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t3 * scales_g_stride :
+        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t9 * scales_g_stride :
             0;
         const float scales_taken_2 = !transpose ?
             (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
         const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t3 * biases_g_stride :
+        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t9 * biases_g_stride :
             0;
         const float biases_taken_2 = !transpose ?
             (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t29 = !transpose ? t21 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t29 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t31 = transpose ? (holds_4 && holds_5 ? t28 : 0.0f) : 0.0f;
-        const float weight = transpose ? t31 : (holds_6 && holds_7 ? t30 : 0.0f);
+        const bool holds_14 = transpose ? depth_t < L : false;
+        const uint t10 = transpose ? uint(t2 & uint(31)) : uint(0);
+        const uint t11 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t10) :
+            uint(0);
+        const uint t12 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+            uint(0);
+        const uint t13 = transpose && !condition ?
+            uint(t11 | shift_left(t12, uint(uint(32) - t10))) : uint(0);
+        const uint t14 = transpose ? (condition ? t11 : t13) : uint(0);
+        const float t15 = transpose ? float(uint(t14 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+        const bool holds_15 = !transpose ? col < L : false;
+        const uint t16 = !transpose ? uint(t6 & uint(31)) : uint(0);
+        const uint t17 = !transpose ?
+            shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t16) : uint(0);
+        const uint t18 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
+            uint(0);
+        const uint t19 = !transpose && !condition ?
+            uint(t17 | shift_left(t18, uint(uint(32) - t16))) : uint(0);
+        const uint t20 = !transpose ? (condition ? t17 : t19) : uint(0);
+        const float t21 = !transpose ? float(uint(t20 & uint(shift_left(long(1), bits) - 1))) :
+            0.0f;
+        const float t27 = transpose ? t15 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
+        const float t28 = transpose ? t27 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
+        const float t29 = !transpose ? t21 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
+        const float t30 = !transpose ? t29 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
+        const float t31 = transpose ? (holds_4 && holds_14 ? t28 : 0.0f) : 0.0f;
+        const float weight = transpose ? t31 : (holds_9 && holds_15 ? t30 : 0.0f);
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -2312,12 +2340,12 @@ inline void jvp_pieces_2(
   const long rows = ints[1];
   const long N = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long G = ints[5];
-  const long R = ints[6];
-  const long L = ints[7];
-  const long W = ints[8];
-  const long width_2 = ints[9];
+  const long width_2 = ints[4];
+  const long K = ints[5];
+  const long L = ints[6];
+  const long R = ints[7];
+  const long G = ints[8];
+  const long W = ints[9];
   const long batch = ints[10];
   const long group_2 = ints[11];
   const long bits = ints[12];
@@ -2325,8 +2353,8 @@ inline void jvp_pieces_2(
   const bool has_tangent_scales = ints[14];
   const bool condition = ints[15];
   const bool has_tangent_biases = ints[16];
-  const bool has_tangent_x = ints[17];
-  const bool has_tangent_y_product_pieces = ints[18];
+  const bool has_tangent_y_product_pieces = ints[17];
+  const bool has_tangent_x = ints[18];
   const Ints batch_axes = ints + ints[19];
   const Ints x_batch_strides = ints + ints[20];
   const long x_m_stride = ints[21];
@@ -2359,6 +2387,14 @@ inline void jvp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
+  float tangent_y_product_items[ITEMS];
+  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_y_product_items_2[ITEMS];
+  const long position = piece * width_2;
+  const long depth_start = max(position, long(0));
+  const long t1 = min(min(K, position + width_2), transpose ? L : K);
+  const long depth_end = min(t1, transpose ? K : R);
   const long x_row = strided_offset(matrix, batch_axes, x_batch_strides);
   const bool holds = transpose ? R - 1 >= 0 : false;
   const float tangent_y_sum = !transpose ? float(tangent_y_sum_ptr[0]) : 0.0f;
@@ -2374,15 +2410,11 @@ inline void jvp_pieces_2(
       strided_offset(matrix, batch_axes, tangent_x_batch_strides) : 0;
   const long scales_row = strided_offset(matrix, batch_axes, scales_batch_strides);
   const long biases_row = strided_offset(matrix, batch_axes, biases_batch_strides);
-  Tile<ITEMS> tangent_y_product_so_far = zero_tile<ITEMS>();
-  Tile<ITEMS> tangent_y_product_so_far_2 = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  const long t1 = min(min(K, position + width_2), transpose ? L : K);
-  for (long start = max(position, long(0)); start < (min(t1, transpose ? K : R)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool mask = row_inside && depth_inside;
       const uint convert_depth = transpose ? uint(depth) : uint(0);
@@ -2399,125 +2431,139 @@ inline void jvp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < N;
-      const bool depth_t_inside = depth_t < K;
       const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-      const uint t3 = transpose ?
-          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t3 = transpose ? long(t3) : 0;
-      const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-      const bool holds_4 = transpose ? col < R : false;
-      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
-      const bool holds_5 = transpose ? depth_t < L : false;
-      const bool in_range_4 = transpose ? in_range_3 && holds_5 : false;
-      const uint convert_col = !transpose ? uint(col) : uint(0);
-      const uint t4 = !transpose ?
-          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-      const long convert_t4 = !transpose ? long(t4) : 0;
-      const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
-      const bool holds_6 = !transpose ? depth_t < R : false;
-      const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-      const bool holds_7 = !transpose ? col < L : false;
-      const bool in_range_7 = !transpose ? in_range_6 && holds_7 : false;
-      const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-      const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
-      const long convert_t6 = transpose ? long(t6) : 0;
-      const bool holds_8 = transpose ? convert_t6 >= 0 : false;
-      const bool holds_9 = transpose ? convert_t6 < W : false;
+      const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+      const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
+      const long convert_t4 = transpose ? long(t4) : 0;
       const long q_offset = transpose ? col * q_r_stride : 0;
-      const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+      const bool holds_4 = transpose ? col < R : false;
+      const bool holds_5 = transpose ? convert_t4 >= 0 : false;
+      const bool holds_6 = transpose ? convert_t4 < W : false;
+      const bool depth_t_inside = depth_t < K;
+      const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
+      const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
       const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-      const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
-      const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) : uint(0);
-      const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-      const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
-      const bool holds_11 = transpose && !condition ? t9 < W : false;
-      const bool mask_4 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-          col_inside && depth_t_inside : false;
-      const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
+      const long t5 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
+      const bool holds_7 = transpose && !condition ? t5 >= 0 : false;
+      const bool holds_8 = transpose && !condition ? t5 < W : false;
+      const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 && col_inside &&
+          depth_t_inside : false;
+      const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
       const uint q_taken_2 = transpose && !condition ?
           (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-      const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-          uint(0);
-      const uint t11 = transpose ?
-          (condition ? t8 : uint(t8 | shift_left(t10, uint(uint(32) - t7)))) : uint(0);
-      const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset = transpose && has_tangent_scales ? tangent_scales_row +
-          convert_t3 * tangent_scales_g_stride : 0;
+      const uint t6 = transpose ?
+          shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t6 = transpose ? long(t6) : 0;
+      const bool in_range_2 = transpose ? convert_t6 >= 0 && convert_t6 < G : false;
+      const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
       const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_2 = transpose && has_tangent_scales ?
-          tangent_scales_offset + col * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset = transpose && has_tangent_scales ? convert_t6 *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_2 = transpose && has_tangent_scales ? tangent_scales_row +
+          tangent_scales_offset : 0;
+      const long tangent_scales_offset_3 = transpose && has_tangent_scales ? col *
+          tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_4 = transpose && has_tangent_scales ?
+          tangent_scales_offset_2 + tangent_scales_offset_3 : 0;
       const float tangent_scales_taken = transpose && has_tangent_scales ?
-          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_2]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset = transpose && has_tangent_biases ? tangent_biases_row +
-          convert_t3 * tangent_biases_g_stride : 0;
-      const long tangent_biases_offset_2 = transpose && has_tangent_biases ?
-          tangent_biases_offset + col * tangent_biases_r_stride : 0;
+          (mask_5 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
+      const long tangent_biases_offset = transpose && has_tangent_biases ? convert_t6 *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_2 = transpose && has_tangent_biases ? tangent_biases_row +
+          tangent_biases_offset : 0;
+      const long tangent_biases_offset_3 = transpose && has_tangent_biases ? col *
+          tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_4 = transpose && has_tangent_biases ?
+          tangent_biases_offset_2 + tangent_biases_offset_3 : 0;
       const float tangent_biases_taken = transpose ?
-          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_2]) :
+          (has_tangent_biases ? (mask_5 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
           0.0f) : 0.0f) : 0.0f;
-      const float t13 = transpose ? (has_tangent_scales ? t12 * tangent_scales_taken : 0.0f) : 0.0f;
-      const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-      const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
-      const long convert_t15 = !transpose ? long(t15) : 0;
-      const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
-      const bool holds_13 = !transpose ? convert_t15 < W : false;
       const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-      const bool mask_6 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside &&
+      const uint convert_col = !transpose ? uint(col) : uint(0);
+      const uint t7 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+      const uint t8 = !transpose ? shift_right(t7, uint(5)) : uint(0);
+      const long convert_t8 = !transpose ? long(t8) : 0;
+      const bool holds_9 = !transpose ? depth_t < R : false;
+      const bool holds_10 = !transpose ? convert_t8 >= 0 : false;
+      const bool holds_11 = !transpose ? convert_t8 < W : false;
+      const bool mask_6 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside &&
           depth_t_inside : false;
-      const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
+      const long q_offset_5 = !transpose ? q_offset_4 + convert_t8 * q_w_stride : 0;
       const uint q_taken_3 = !transpose ? (mask_6 ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-      const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
-      const uint t17 = !transpose ? shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) :
-          uint(0);
-      const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
-      const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
-      const bool holds_15 = !transpose && !condition ? t18 < W : false;
-      const bool mask_7 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+      const long t9 = !transpose && !condition ? long(uint(t8 + uint(1))) : 0;
+      const bool holds_12 = !transpose && !condition ? t9 >= 0 : false;
+      const bool holds_13 = !transpose && !condition ? t9 < W : false;
+      const bool mask_7 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
           col_inside && depth_t_inside : false;
       const uint q_taken_4 = !transpose && !condition ?
-          (mask_7 ? uint(q_ptr[q_offset_4 + t18 * q_w_stride]) : uint(0)) : uint(0);
-      const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
+          (mask_7 ? uint(q_ptr[q_offset_4 + t9 * q_w_stride]) : uint(0)) : uint(0);
+      const uint t10 = !transpose ?
+          shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
+      const long convert_t10 = !transpose ? long(t10) : 0;
+      const bool in_range_4 = !transpose ? convert_t10 >= 0 && convert_t10 < G : false;
+      const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
+      const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
+      const long tangent_scales_offset_5 = !transpose && has_tangent_scales ? tangent_scales_row +
+          depth_t * tangent_scales_r_stride : 0;
+      const long tangent_scales_offset_6 = !transpose && has_tangent_scales ? convert_t10 *
+          tangent_scales_g_stride : 0;
+      const long tangent_scales_offset_7 = !transpose && has_tangent_scales ?
+          tangent_scales_offset_5 + tangent_scales_offset_6 : 0;
+      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
+          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_7]) : 0.0f) : 0.0f;
+      const long tangent_biases_offset_5 = !transpose && has_tangent_biases ? tangent_biases_row +
+          depth_t * tangent_biases_r_stride : 0;
+      const long tangent_biases_offset_6 = !transpose && has_tangent_biases ? convert_t10 *
+          tangent_biases_g_stride : 0;
+      const long tangent_biases_offset_7 = !transpose && has_tangent_biases ?
+          tangent_biases_offset_5 + tangent_biases_offset_6 : 0;
+      const float tangent_biases_taken_2 = !transpose ?
+          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_7]) :
+          0.0f) : 0.0f) : 0.0f;
+      const bool holds_14 = transpose ? depth_t < L : false;
+      const bool in_range_6 = transpose ? in_range_3 && holds_14 : false;
+      const bool holds_15 = !transpose ? col < L : false;
+      const bool in_range_7 = !transpose ? in_range_5 && holds_15 : false;
+      const uint t11 = transpose ? uint(t3 & uint(31)) : uint(0);
+      const uint t12 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t11) :
+          uint(0);
+      const uint t13 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+          uint(0);
+      const uint t14 = transpose && !condition ?
+          uint(t12 | shift_left(t13, uint(uint(32) - t11))) : uint(0);
+      const uint t15 = transpose ? (condition ? t12 : t14) : uint(0);
+      const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+      const uint t17 = !transpose ? uint(t7 & uint(31)) : uint(0);
+      const uint t18 = !transpose ? shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t17) :
+          uint(0);
+      const uint t19 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
           uint(0);
       const uint t20 = !transpose && !condition ?
-          uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
-      const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
+          uint(t18 | shift_left(t19, uint(uint(32) - t17))) : uint(0);
+      const uint t21 = !transpose ? (condition ? t18 : t20) : uint(0);
       const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-      const long tangent_scales_offset_3 = !transpose && has_tangent_scales ? tangent_scales_row +
-          depth_t * tangent_scales_r_stride : 0;
-      const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-      const long tangent_scales_offset_4 = !transpose && has_tangent_scales ?
-          tangent_scales_offset_3 + convert_t4 * tangent_scales_g_stride : 0;
-      const float tangent_scales_taken_2 = !transpose && has_tangent_scales ?
-          (mask_8 ? float(tangent_scales_ptr[tangent_scales_offset_4]) : 0.0f) : 0.0f;
-      const long tangent_biases_offset_3 = !transpose && has_tangent_biases ? tangent_biases_row +
-          depth_t * tangent_biases_r_stride : 0;
-      const long tangent_biases_offset_4 = !transpose && has_tangent_biases ?
-          tangent_biases_offset_3 + convert_t4 * tangent_biases_g_stride : 0;
-      const float tangent_biases_taken_2 = !transpose ?
-          (has_tangent_biases ? (mask_8 ? float(tangent_biases_ptr[tangent_biases_offset_4]) :
-          0.0f) : 0.0f) : 0.0f;
-      const float t23 = !transpose ? (has_tangent_scales ? t22 * tangent_scales_taken_2 : 0.0f) :
+      const float t23 = transpose ? (has_tangent_scales ? t16 * tangent_scales_taken : 0.0f) : 0.0f;
+      const float t24 = !transpose ? (has_tangent_scales ? t22 * tangent_scales_taken_2 : 0.0f) :
           0.0f;
-      const float t24 = !transpose ? (in_range_7 ? t23 + tangent_biases_taken_2 : 0.0f) : 0.0f;
-      const float t25 = transpose ? (in_range_4 ? t13 + tangent_biases_taken : 0.0f) : 0.0f;
-      const float tangent_weight = transpose ? t25 : t24;
-      const float t26 = (transpose ? in_range_4 : in_range_7) ? tangent_weight : 0.0f;
-      set_right<ITEMS>(shared, cell, depth_t_inside ? t26 : 0.0f);
+      const float t25 = !transpose ? (in_range_7 ? t24 + tangent_biases_taken_2 : 0.0f) : 0.0f;
+      const float t26 = transpose ? (in_range_6 ? t23 + tangent_biases_taken : 0.0f) : 0.0f;
+      const float tangent_weight = transpose ? t26 : t25;
+      const float t27 = (transpose ? in_range_6 : in_range_7) ? tangent_weight : 0.0f;
+      set_right<ITEMS>(shared, cell, depth_t_inside ? t27 : 0.0f);
     }
     multiply_add(tangent_y_product_so_far, team, shared);
     if (has_tangent_y_product_pieces) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const long tangent_x_offset = has_tangent_x ? tangent_x_row + row * tangent_x_m_stride : 0;
         const bool mask = row_inside && depth_inside;
+        const long tangent_x_offset = has_tangent_x ? tangent_x_row + row * tangent_x_m_stride : 0;
         const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset + depth *
             tangent_x_k_stride : 0;
         const float tangent_x = has_tangent_x ?
@@ -2527,127 +2573,125 @@ inline void jvp_pieces_2(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, true);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < N;
-        const bool depth_t_inside = depth_t < K;
-        const bool holds_4 = transpose ? col < R : false;
-        const bool holds_5 = transpose ? depth_t < L : false;
         const uint convert_depth_t = transpose ? uint(depth_t) : uint(0);
-        const uint t5 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
-        const uint t6 = transpose ? shift_right(t5, uint(5)) : uint(0);
-        const long convert_t6 = transpose ? long(t6) : 0;
-        const bool holds_8 = transpose ? convert_t6 >= 0 : false;
-        const bool holds_9 = transpose ? convert_t6 < W : false;
+        const uint t3 = transpose ? uint(convert_depth_t * uint(bits)) : uint(0);
+        const uint t4 = transpose ? shift_right(t3, uint(5)) : uint(0);
+        const long convert_t4 = transpose ? long(t4) : 0;
         const long q_offset = transpose ? col * q_r_stride : 0;
-        const bool mask_3 = transpose ? holds_4 && holds_8 && holds_9 && col_inside &&
+        const bool holds_4 = transpose ? col < R : false;
+        const bool holds_5 = transpose ? convert_t4 >= 0 : false;
+        const bool holds_6 = transpose ? convert_t4 < W : false;
+        const bool depth_t_inside = depth_t < K;
+        const bool mask_3 = transpose ? holds_4 && holds_5 && holds_6 && col_inside &&
             depth_t_inside : false;
-        const long q_offset_2 = transpose ? q_row + convert_t6 * q_w_stride + q_offset : 0;
+        const long q_offset_2 = transpose ? q_row + convert_t4 * q_w_stride + q_offset : 0;
         const uint q_taken = transpose ? (mask_3 ? uint(q_ptr[q_offset_2]) : uint(0)) : uint(0);
-        const uint t7 = transpose ? uint(t5 & uint(31)) : uint(0);
-        const uint t8 = transpose ? shift_right(holds_8 && holds_9 ? q_taken : uint(0), t7) :
-            uint(0);
-        const long t9 = transpose && !condition ? long(uint(t6 + uint(1))) : 0;
-        const bool holds_10 = transpose && !condition ? t9 >= 0 : false;
-        const bool holds_11 = transpose && !condition ? t9 < W : false;
-        const bool mask_9 = transpose && !condition ? holds_4 && holds_10 && holds_11 &&
-            col_inside : false;
-        const long q_offset_3 = transpose && !condition ? q_row + t9 * q_w_stride + q_offset : 0;
+        const long t5 = transpose && !condition ? long(uint(t4 + uint(1))) : 0;
+        const bool holds_7 = transpose && !condition ? t5 >= 0 : false;
+        const bool holds_8 = transpose && !condition ? t5 < W : false;
+        const bool mask_4 = transpose && !condition ? holds_4 && holds_7 && holds_8 &&
+            col_inside && depth_t_inside : false;
+        const long q_offset_3 = transpose && !condition ? q_row + t5 * q_w_stride + q_offset : 0;
         const uint q_taken_2 = transpose && !condition ?
-            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
-        const uint t10 = transpose && !condition ? (holds_10 && holds_11 ? q_taken_2 : uint(0)) :
-            uint(0);
-        const uint t27 = transpose && !condition ?
-            uint(t8 | shift_left(t10, uint(uint(32) - t7))) : uint(0);
-        const uint t11 = transpose ? (condition ? t8 : t27) : uint(0);
-        const float t12 = transpose ? float(uint(t11 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
-        const uint t3 = transpose ?
+            (mask_4 ? uint(q_ptr[q_offset_3]) : uint(0)) : uint(0);
+        const uint t6 = transpose ?
             shift_right(convert_depth_t, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t3 = transpose ? long(t3) : 0;
-        const bool in_range_2 = transpose ? convert_t3 >= 0 && convert_t3 < G : false;
-        const long scales_offset = transpose ? scales_row + convert_t3 * scales_g_stride : 0;
+        const long convert_t6 = transpose ? long(t6) : 0;
+        const bool in_range_2 = transpose ? convert_t6 >= 0 && convert_t6 < G : false;
         const bool in_range_3 = transpose ? in_range_2 && holds_4 : false;
         const bool mask_5 = transpose ? in_range_3 && col_inside && depth_t_inside : false;
+        const long scales_offset = transpose ? scales_row + convert_t6 * scales_g_stride : 0;
         const long scales_offset_2 = transpose ? scales_offset + col * scales_r_stride : 0;
         const float scales_taken = transpose ?
             (mask_5 ? float(scales_ptr[scales_offset_2]) : 0.0f) : 0.0f;
-        const long biases_offset = transpose ? biases_row + convert_t3 * biases_g_stride : 0;
+        const long biases_offset = transpose ? biases_row + convert_t6 * biases_g_stride : 0;
         const long biases_offset_2 = transpose ? biases_offset + col * biases_r_stride : 0;
         const float biases_taken = transpose ?
             (mask_5 ? float(biases_ptr[biases_offset_2]) : 0.0f) : 0.0f;
-        const float t28 = transpose ? t12 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
-        const float t29 = transpose ? t28 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
-        const bool holds_6 = !transpose ? depth_t < R : false;
-        const bool holds_7 = !transpose ? col < L : false;
-        const uint convert_col = !transpose ? uint(col) : uint(0);
-        const uint t14 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
-        const uint t15 = !transpose ? shift_right(t14, uint(5)) : uint(0);
-        const long convert_t15 = !transpose ? long(t15) : 0;
-        const bool holds_12 = !transpose ? convert_t15 >= 0 : false;
-        const bool holds_13 = !transpose ? convert_t15 < W : false;
         const long q_offset_4 = !transpose ? q_row + depth_t * q_r_stride : 0;
-        const bool mask_10 = !transpose ? holds_6 && holds_12 && holds_13 && col_inside : false;
-        const long q_offset_5 = !transpose ? q_offset_4 + convert_t15 * q_w_stride : 0;
+        const uint convert_col = !transpose ? uint(col) : uint(0);
+        const uint t7 = !transpose ? uint(convert_col * uint(bits)) : uint(0);
+        const uint t8 = !transpose ? shift_right(t7, uint(5)) : uint(0);
+        const long convert_t8 = !transpose ? long(t8) : 0;
+        const bool holds_9 = !transpose ? depth_t < R : false;
+        const bool holds_10 = !transpose ? convert_t8 >= 0 : false;
+        const bool holds_11 = !transpose ? convert_t8 < W : false;
+        const bool mask_9 = !transpose ? holds_9 && holds_10 && holds_11 && col_inside : false;
+        const long q_offset_5 = !transpose ? q_offset_4 + convert_t8 * q_w_stride : 0;
         const uint q_taken_3 = !transpose ?
-            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
-        const uint t16 = !transpose ? uint(t14 & uint(31)) : uint(0);
-        const uint t17 = !transpose ?
-            shift_right(holds_12 && holds_13 ? q_taken_3 : uint(0), t16) : uint(0);
-        const long t18 = !transpose && !condition ? long(uint(t15 + uint(1))) : 0;
-        const bool holds_14 = !transpose && !condition ? t18 >= 0 : false;
-        const bool holds_15 = !transpose && !condition ? t18 < W : false;
-        const bool mask_11 = !transpose && !condition ? holds_6 && holds_14 && holds_15 &&
+            (mask_9 && depth_t_inside ? uint(q_ptr[q_offset_5]) : uint(0)) : uint(0);
+        const long t9 = !transpose && !condition ? long(uint(t8 + uint(1))) : 0;
+        const bool holds_12 = !transpose && !condition ? t9 >= 0 : false;
+        const bool holds_13 = !transpose && !condition ? t9 < W : false;
+        const bool mask_10 = !transpose && !condition ? holds_9 && holds_12 && holds_13 &&
             col_inside : false;
-        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t18 * q_w_stride : 0;
+        const long q_offset_6 = !transpose && !condition ? q_offset_4 + t9 * q_w_stride : 0;
         const uint q_taken_4 = !transpose && !condition ?
-            (mask_11 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
-        const uint t19 = !transpose && !condition ? (holds_14 && holds_15 ? q_taken_4 : uint(0)) :
-            uint(0);
-        const uint t20 = !transpose && !condition ?
-            uint(t17 | shift_left(t19, uint(uint(32) - t16))) : uint(0);
-        const uint t21 = !transpose ? (condition ? t17 : t20) : uint(0);
-        const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) :
-            0.0f;
-        const uint t4 = !transpose ?
+            (mask_10 && depth_t_inside ? uint(q_ptr[q_offset_6]) : uint(0)) : uint(0);
+        const uint t10 = !transpose ?
             shift_right(convert_col, uint(5 + shift_right(group_2, long(6)))) : uint(0);
-        const long convert_t4 = !transpose ? long(t4) : 0;
-        const bool in_range_5 = !transpose ? convert_t4 >= 0 && convert_t4 < G : false;
+        const long convert_t10 = !transpose ? long(t10) : 0;
+        const bool in_range_4 = !transpose ? convert_t10 >= 0 && convert_t10 < G : false;
+        const bool in_range_5 = !transpose ? in_range_4 && holds_9 : false;
+        const bool mask_8 = !transpose ? in_range_5 && col_inside && depth_t_inside : false;
         const long scales_offset_3 = !transpose ? scales_row + depth_t * scales_r_stride : 0;
-        const bool in_range_6 = !transpose ? in_range_5 && holds_6 : false;
-        const bool mask_8 = !transpose ? in_range_6 && col_inside && depth_t_inside : false;
-        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t4 * scales_g_stride :
+        const long scales_offset_4 = !transpose ? scales_offset_3 + convert_t10 * scales_g_stride :
             0;
         const float scales_taken_2 = !transpose ?
             (mask_8 ? float(scales_ptr[scales_offset_4]) : 0.0f) : 0.0f;
         const long biases_offset_3 = !transpose ? biases_row + depth_t * biases_r_stride : 0;
-        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t4 * biases_g_stride :
+        const long biases_offset_4 = !transpose ? biases_offset_3 + convert_t10 * biases_g_stride :
             0;
         const float biases_taken_2 = !transpose ?
             (mask_8 ? float(biases_ptr[biases_offset_4]) : 0.0f) : 0.0f;
-        const float t30 = !transpose ? t22 * (in_range_5 ? scales_taken_2 : 0.0f) : 0.0f;
-        const float t31 = !transpose ? t30 + (in_range_5 ? biases_taken_2 : 0.0f) : 0.0f;
-        const float t32 = transpose ? (holds_4 && holds_5 ? t29 : 0.0f) : 0.0f;
-        const float weight = transpose ? t32 : (holds_6 && holds_7 ? t31 : 0.0f);
+        const bool holds_14 = transpose ? depth_t < L : false;
+        const uint t11 = transpose ? uint(t3 & uint(31)) : uint(0);
+        const uint t12 = transpose ? shift_right(holds_5 && holds_6 ? q_taken : uint(0), t11) :
+            uint(0);
+        const uint t13 = transpose && !condition ? (holds_7 && holds_8 ? q_taken_2 : uint(0)) :
+            uint(0);
+        const uint t14 = transpose && !condition ?
+            uint(t12 | shift_left(t13, uint(uint(32) - t11))) : uint(0);
+        const uint t15 = transpose ? (condition ? t12 : t14) : uint(0);
+        const float t16 = transpose ? float(uint(t15 & uint(shift_left(long(1), bits) - 1))) : 0.0f;
+        const bool holds_15 = !transpose ? col < L : false;
+        const uint t17 = !transpose ? uint(t7 & uint(31)) : uint(0);
+        const uint t18 = !transpose ?
+            shift_right(holds_10 && holds_11 ? q_taken_3 : uint(0), t17) : uint(0);
+        const uint t19 = !transpose && !condition ? (holds_12 && holds_13 ? q_taken_4 : uint(0)) :
+            uint(0);
+        const uint t20 = !transpose && !condition ?
+            uint(t18 | shift_left(t19, uint(uint(32) - t17))) : uint(0);
+        const uint t21 = !transpose ? (condition ? t18 : t20) : uint(0);
+        const float t22 = !transpose ? float(uint(t21 & uint(shift_left(long(1), bits) - 1))) :
+            0.0f;
+        const float t28 = transpose ? t16 * (in_range_2 ? scales_taken : 0.0f) : 0.0f;
+        const float t29 = transpose ? t28 + (in_range_2 ? biases_taken : 0.0f) : 0.0f;
+        const float t30 = !transpose ? t22 * (in_range_4 ? scales_taken_2 : 0.0f) : 0.0f;
+        const float t31 = !transpose ? t30 + (in_range_4 ? biases_taken_2 : 0.0f) : 0.0f;
+        const float t32 = transpose ? (holds_4 && holds_14 ? t29 : 0.0f) : 0.0f;
+        const float weight = transpose ? t32 : (holds_9 && holds_15 ? t31 : 0.0f);
         set_right<ITEMS>(shared, cell, depth_t_inside ? weight : 0.0f);
       }
       multiply_add(tangent_y_product_so_far_2, team, shared);
     }
   }
-
-  float tangent_y_product_items[ITEMS];
   spill(tangent_y_product_items, tangent_y_product_so_far, team, shared);
-  float tangent_y_product_items_2[ITEMS];
   spill(tangent_y_product_items_2, tangent_y_product_so_far_2, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < N;
     const long position_2 = ((piece * batch + matrix) * rows + row) * N + col;
-    const bool mask_12 = row_inside && col_inside;
+    const bool mask_11 = row_inside && col_inside;
     if (has_tangent_y_product_pieces) {
-      if (mask_12) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
+      if (mask_11) tangent_y_product_pieces_ptr[position_2] = tangent_y_product_items_2[i];
     }
-    if (mask_12) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
+    if (mask_11) tangent_y_product_pieces_2_ptr[position_2] = tangent_y_product_items[i];
   }
 }
 
@@ -2676,8 +2720,8 @@ inline void jvp_join_2(
 
   float lane_tangent_y_product = 0.0f;
   float lane_tangent_y_product_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_product_pieces_2_items[ITEMS];
     load_items(tangent_y_product_pieces_2_items, tangent_y_product_pieces_2_ptr, row, rows, span,
         row_inside);
@@ -2691,9 +2735,10 @@ inline void jvp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_y_product_pieces_2 = tangent_y_product_pieces_2_items[i];
+      const float tangent_y_product_pieces = has_tangent_x ? tangent_y_product_pieces_items[i] :
+          0.0f;
       lane_tangent_y_product += col_inside ? tangent_y_product_pieces_2 : 0.0f;
       if (has_tangent_x) {
-        const float tangent_y_product_pieces = tangent_y_product_pieces_items[i];
         lane_tangent_y_product_2 += col_inside ? tangent_y_product_pieces : 0.0f;
       }
     }

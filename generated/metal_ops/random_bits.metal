@@ -192,6 +192,7 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  U y_items[ITEMS];
   const long keys_row = strided_offset(row, batch_axes, keys_batch_strides);
   const long keys_taken = long(row_inside ? uint(keys_ptr[keys_row]) : uint(0));
   const long keys_taken_2 = long(row_inside ? uint(keys_ptr[keys_row + keys_p_stride]) : uint(0));
@@ -199,7 +200,6 @@ inline void forward(
   const long bits_each = long(U(-1)) == 255 ? 8 : (long(U(-1)) == 65535 ? 16 : 32);
   const long word_count = shift_right(A * bits_each + 31, long(5));
   const long half_2 = shift_right(word_count + 1, long(1));
-  U y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);

@@ -191,21 +191,20 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
   bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+    const bool mask = row_inside && col_inside && holds;
+    const bool x_scattered = mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
     lane_y_sum += col_inside ? (x ? 0.0f : 1.0f) : 0.0f;
   }
@@ -239,13 +238,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -292,15 +291,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -341,8 +340,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_sum_pieces_items[ITEMS];
     load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll

@@ -184,18 +184,18 @@ struct IntegerMin {
   static V simd(V x) { return butterfly<IntegerMin>(x, 32); }
 };
 
-struct Min {
-  template <typename V>
-  static V join(V a, V b) { return minimum(a, b); }
-  template <typename V>
-  static V simd(V x) { return butterfly<Min>(x, 32); }
-};
-
 struct Sum {
   template <typename V>
   static V join(V a, V b) { return a + b; }
   template <typename V>
   static V simd(V x) { return simd_sum(x); }
+};
+
+struct Min {
+  template <typename V>
+  static V join(V a, V b) { return minimum(a, b); }
+  template <typename V>
+  static V simd(V x) { return butterfly<Min>(x, 32); }
 };
 
 // Whole rows, held in registers.
@@ -222,21 +222,20 @@ inline void int_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  T lane_y = numeric_limits<T>::max();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
   T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool mask = row_inside && col_inside && holds;
+    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = min(lane_y, x);
   }
@@ -269,13 +268,13 @@ inline void int_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  T lane_y = numeric_limits<T>::max();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -321,15 +320,15 @@ inline void int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  T lane_y = numeric_limits<T>::max();
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -370,8 +369,8 @@ inline void int_forward_join(
   const bool row_inside = row < rows;
 
   T lane_y = numeric_limits<T>::max();
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     T y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -416,38 +415,38 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   float lane_best = INFINITY;
   float lane_y_sum = 0.0f;
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside && holds;
+    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool holds_2 = is_nan(x);
     if (col_inside) lane_best = minimum(lane_best, holds_2 ? INFINITY : x);
     lane_y_sum += col_inside ? (holds_2 ? 0.0f : 1.0f) : 0.0f;
   }
 
-  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (row_inside && team.lane == 0) best_ptr[row] = best;
+    if (mask_2) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (row_inside && team.lane == 0) y_sum_ptr[row] = y_sum;
+    if (mask_2) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -478,14 +477,14 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_best = INFINITY;
+  float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_best = INFINITY;
-  float lane_y_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -503,16 +502,17 @@ inline void forward_wide(
     }
   }
 
-  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (row_inside && team.lane == 0) best_ptr[row] = best;
+    if (mask_3) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (row_inside && team.lane == 0) y_sum_ptr[row] = y_sum;
+    if (mask_3) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -542,16 +542,16 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
   float lane_best = INFINITY;
   float lane_y_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const bool mask = row_inside && x_is_packed;
+  const bool holds = !x_is_packed;
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -571,9 +571,10 @@ inline void forward_pieces(
 
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_sum_pieces_ptr[position] = y_sum;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) y_sum_pieces_ptr[position] = y_sum;
   const float best = team_reduce<Min>(lane_best, team, shared);
-  if (row_inside && team.lane == 0) best_pieces_ptr[position] = best;
+  if (mask_3) best_pieces_ptr[position] = best;
 }
 
 // Rows of any width, a tile at a time.
@@ -604,34 +605,34 @@ inline void forward_join(
 
   float lane_best = INFINITY;
   float lane_y_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float best_pieces_items[ITEMS];
-    load_items(best_pieces_items, best_pieces_ptr, position, 1, span, row_inside);
+    load_items(best_pieces_items, best_pieces_ptr, row * cols, 1, span, row_inside);
     float y_sum_pieces_items[ITEMS];
-    load_items(y_sum_pieces_items, y_sum_pieces_ptr, position, 1, span, row_inside);
+    load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float best_pieces = best_pieces_items[i];
-      if (col_inside) lane_best = minimum(lane_best, best_pieces);
       const float y_sum_pieces = y_sum_pieces_items[i];
+      if (col_inside) lane_best = minimum(lane_best, best_pieces);
       lane_y_sum += col_inside ? y_sum_pieces : 0.0f;
     }
   }
 
-  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y_sum = team_reduce<Sum>(lane_y_sum, team, shared);
+  const float best = team_reduce<Min>(lane_best, team, shared);
   const float y = y_sum > 0.0f ? best : NAN;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_row] = T(y);
   if (has_best) {
-    if (row_inside && team.lane == 0) best_ptr[row] = best;
+    if (mask) best_ptr[row] = best;
   }
   if (has_y_sum) {
-    if (row_inside && team.lane == 0) y_sum_ptr[row] = y_sum;
+    if (mask) y_sum_ptr[row] = y_sum;
   }
 }
 
@@ -665,22 +666,21 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
   const bool holds = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool holds_2 = is_nan(x);
     const float t1 = holds_2 ? INFINITY : x;
@@ -700,14 +700,14 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool holds_2 = is_nan(x);
     const float t1 = holds_2 ? INFINITY : x;
     const float grad_x = !(t1 > best) && !holds_2 ? t2 : 0.0f;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -740,14 +740,14 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -772,8 +772,8 @@ inline void vjp_wide(
   const float ties = is_nan(best) ? NAN : ties_sum;
   const float t2 = y_sum > 0.0f ? grad_y / ties : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -820,16 +820,16 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_ties_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
   const float best = row_inside ? float(best_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -884,8 +884,8 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_ties_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float ties_sum_pieces_items[ITEMS];
     load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -897,6 +897,8 @@ inline void vjp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
@@ -909,10 +911,8 @@ inline void vjp_join(
   const float ties = is_nan(best) ? NAN : ties_sum;
   const float t1 = y_sum > 0.0f ? grad_y / ties : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -960,23 +960,22 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_best = INFINITY;
   const bool holds = N == 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds_2 = !x_is_packed;
-  float lane_tangent_y_sum = 0.0f;
-  float lane_best = INFINITY;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds_2 = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool holds_3 = is_nan(x);
     lane_tangent_y_sum += col_inside ? (holds_3 ? 0.0f : 1.0f) : 0.0f;
@@ -984,34 +983,34 @@ inline void jvp(
     if (col_inside) lane_best = minimum(lane_best, t1);
   }
 
-  const float best = team_reduce<Min>(lane_best, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_3 = row_inside && tangent_x_is_packed;
-  const bool holds_4 = !tangent_x_is_packed;
   float lane_ties_sum = 0.0f;
   float lane_tangent_best_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
+  const float best = team_reduce<Min>(lane_best, team, shared);
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const bool mask_2 = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_3);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_2);
+  const bool holds_4 = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const float tangent_x_packed = tangent_x_items[i];
+    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
+    const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
+    const bool mask_3 = mask && holds_4;
+    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const bool holds_3 = is_nan(x);
     const float t1 = holds_3 ? INFINITY : x;
     lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
     const bool holds_5 = !holds_3 && !(t1 > best);
-    const float tangent_x_packed = tangent_x_items[i];
-    const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_4 = mask_2 && holds_4;
-    const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
     lane_tangent_best_sum += col_inside ? (holds_5 ? t2 : 0.0f) : 0.0f;
     lane_tangent_y_sum_2 += col_inside ? (holds_5 ? 1.0f : 0.0f) : 0.0f;
@@ -1055,15 +1054,15 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_best = INFINITY;
   const bool holds = N == 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds_2 = !x_is_packed;
-  float lane_tangent_y_sum = 0.0f;
-  float lane_best = INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -1082,16 +1081,16 @@ inline void jvp_wide(
     }
   }
 
+  float lane_ties_sum = 0.0f;
+  float lane_tangent_best_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
   const float best = team_reduce<Min>(lane_best, team, shared);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask_3 = row_inside && tangent_x_is_packed;
   const bool holds_4 = !tangent_x_is_packed;
-  float lane_ties_sum = 0.0f;
-  float lane_tangent_best_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     float tangent_x_items[ITEMS];
@@ -1104,16 +1103,16 @@ inline void jvp_wide(
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const bool mask_2 = row_inside && col_inside;
       const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      const bool holds_3 = is_nan(x);
-      const float t1 = holds_3 ? INFINITY : x;
-      lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
-      const bool holds_5 = !holds_3 && !(t1 > best);
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const bool mask_4 = mask_2 && holds_4;
       const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float x = x_is_packed ? x_packed : x_scattered;
+      const bool holds_3 = is_nan(x);
+      const float t1 = holds_3 ? INFINITY : x;
+      lane_ties_sum += col_inside ? (t1 == best ? 1.0f : 0.0f) : 0.0f;
+      const bool holds_5 = !holds_3 && !(t1 > best);
       const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_best_sum += col_inside ? (holds_5 ? t2 : 0.0f) : 0.0f;
       lane_tangent_y_sum_2 += col_inside ? (holds_5 ? 1.0f : 0.0f) : 0.0f;

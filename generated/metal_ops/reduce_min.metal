@@ -222,21 +222,20 @@ inline void bool_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
   bool x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const bool x_scattered = mask_2 ? bool(x_ptr[x_row + x_offset]) : false;
+    const bool mask = row_inside && col_inside && holds;
+    const bool x_scattered = mask ? bool(x_ptr[x_row + x_offset]) : false;
     const bool x = (x_is_packed && x_packed) || (holds && x_scattered);
     lane_y_sum += col_inside ? (x ? 0.0f : 1.0f) : 0.0f;
   }
@@ -270,13 +269,13 @@ inline void bool_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -323,15 +322,15 @@ inline void bool_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     bool x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -372,8 +371,8 @@ inline void bool_forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_sum_pieces_items[ITEMS];
     load_items(y_sum_pieces_items, y_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -415,21 +414,20 @@ inline void int_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  T lane_y = numeric_limits<T>::max();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
   T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool mask = row_inside && col_inside && holds;
+    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = min(lane_y, x);
   }
@@ -462,13 +460,13 @@ inline void int_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  T lane_y = numeric_limits<T>::max();
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -514,15 +512,15 @@ inline void int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  T lane_y = numeric_limits<T>::max();
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  T lane_y = numeric_limits<T>::max();
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -563,8 +561,8 @@ inline void int_forward_join(
   const bool row_inside = row < rows;
 
   T lane_y = numeric_limits<T>::max();
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     T y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -607,30 +605,30 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y_2 = INFINITY;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y_2 = INFINITY;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside && holds;
+    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y_2 = minimum(lane_y_2, x);
   }
 
   const float y_2 = team_reduce<Min>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y_2);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (row_inside && team.lane == 0) y_2_ptr[row] = y_2;
+    if (mask_2) y_2_ptr[row] = y_2;
   }
 }
 
@@ -659,13 +657,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y_2 = INFINITY;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_2 = INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -683,9 +681,10 @@ inline void forward_wide(
 
   const float y_2 = team_reduce<Min>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y_2);
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (row_inside && team.lane == 0) y_2_ptr[row] = y_2;
+    if (mask_3) y_2_ptr[row] = y_2;
   }
 }
 
@@ -714,15 +713,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y_2 = INFINITY;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y_2 = INFINITY;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -765,8 +764,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y_2 = INFINITY;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_2_pieces_items[ITEMS];
     load_items(y_2_pieces_items, y_2_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -780,9 +779,10 @@ inline void forward_join(
 
   const float y_2 = team_reduce<Min>(lane_y_2, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  if (row_inside && team.lane == 0) y_ptr[y_row] = T(y_2);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_row] = T(y_2);
   if (has_y_2) {
-    if (row_inside && team.lane == 0) y_2_ptr[row] = y_2;
+    if (mask) y_2_ptr[row] = y_2;
   }
 }
 
@@ -815,22 +815,21 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
   const bool holds = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
   }
@@ -847,12 +846,12 @@ inline void vjp(
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float grad_x = x > y ? 0.0f : t1;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -884,14 +883,14 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_ties_sum = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -913,8 +912,8 @@ inline void vjp_wide(
   const float ties = is_nan(y) ? NAN : ties_sum;
   const float t1 = grad_y / ties;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -959,16 +958,16 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_ties_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
   const float y = row_inside ? float(y_2_ptr[row]) : 0.0f;
-  float lane_ties_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -1021,8 +1020,8 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_ties_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float ties_sum_pieces_items[ITEMS];
     load_items(ties_sum_pieces_items, ties_sum_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -1034,6 +1033,8 @@ inline void vjp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
@@ -1045,10 +1046,8 @@ inline void vjp_join(
   const float ties = is_nan(y) ? NAN : ties_sum;
   const float t1 = grad_y / ties;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -1095,52 +1094,51 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y = INFINITY;
   const bool holds = N == 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds_2 = !x_is_packed;
-  float lane_y = INFINITY;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds_2 = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = minimum(lane_y, x);
   }
 
-  const float y = team_reduce<Min>(lane_y, team, shared);
-  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const bool mask_3 = row_inside && tangent_x_is_packed;
-  const bool holds_3 = !tangent_x_is_packed;
   float lane_ties_sum = 0.0f;
   float lane_tangent_y_sum = 0.0f;
   float lane_tangent_y_sum_2 = 0.0f;
+  const float y = team_reduce<Min>(lane_y, team, shared);
+  const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const bool mask_2 = row_inside && tangent_x_is_packed;
   float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_3);
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask_2);
+  const bool holds_3 = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-    const float x = x_is_packed ? x_packed : x_scattered;
-    lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-    const bool holds_4 = x > y;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_4 = mask_2 && holds_3;
-    const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const bool mask_3 = mask && holds_3;
+    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float x = x_is_packed ? x_packed : x_scattered;
+    lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
+    const bool holds_4 = x > y;
     const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
     lane_tangent_y_sum += col_inside ? (holds_4 ? 0.0f : t1) : 0.0f;
     lane_tangent_y_sum_2 += col_inside ? (holds_4 ? 0.0f : 1.0f) : 0.0f;
@@ -1183,14 +1181,14 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = INFINITY;
   const bool holds = N == 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds_2 = !x_is_packed;
-  float lane_y = INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -1206,16 +1204,16 @@ inline void jvp_wide(
     }
   }
 
+  float lane_ties_sum = 0.0f;
+  float lane_tangent_y_sum = 0.0f;
+  float lane_tangent_y_sum_2 = 0.0f;
   const float y = team_reduce<Min>(lane_y, team, shared);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask_3 = row_inside && tangent_x_is_packed;
   const bool holds_3 = !tangent_x_is_packed;
-  float lane_ties_sum = 0.0f;
-  float lane_tangent_y_sum = 0.0f;
-  float lane_tangent_y_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     float tangent_x_items[ITEMS];
@@ -1228,14 +1226,14 @@ inline void jvp_wide(
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const bool mask_2 = row_inside && col_inside;
       const float x_scattered = mask_2 && holds_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
-      const float x = x_is_packed ? x_packed : x_scattered;
-      lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
-      const bool holds_4 = x > y;
       const float tangent_x_packed = tangent_x_items[i];
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const bool mask_4 = mask_2 && holds_3;
       const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      const float x = x_is_packed ? x_packed : x_scattered;
+      lane_ties_sum += col_inside ? (x == y ? 1.0f : 0.0f) : 0.0f;
+      const bool holds_4 = x > y;
       const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_y_sum += col_inside ? (holds_4 ? 0.0f : t1) : 0.0f;
       lane_tangent_y_sum_2 += col_inside ? (holds_4 ? 0.0f : 1.0f) : 0.0f;

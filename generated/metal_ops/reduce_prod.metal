@@ -382,21 +382,20 @@ inline void int_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  long lane_y = 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  long lane_y = 1;
   T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool mask = row_inside && col_inside && holds;
+    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * long(x);
   }
@@ -429,13 +428,13 @@ inline void int_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_y = 1;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  long lane_y = 1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -481,15 +480,15 @@ inline void int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  long lane_y = 1;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  long lane_y = 1;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -530,8 +529,8 @@ inline void int_forward_join(
   const bool row_inside = row < rows;
 
   long lane_y = 1;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -572,21 +571,20 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y = 1.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y = 1.0f;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside && holds;
+    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     if (col_inside) lane_y = lane_y * x;
   }
@@ -619,13 +617,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 1.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 1.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -671,15 +669,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y = 1.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 1.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -720,8 +718,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 1.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -759,17 +757,17 @@ inline void vjp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -816,19 +814,19 @@ inline void vjp_pieces_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -844,8 +842,9 @@ inline void vjp_pieces_1(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) before_scan_pieces_ptr[position] = scan_so_far.v0;
+  if (mask_3) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -875,40 +874,40 @@ inline void vjp_join_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
-  for (long start = 0; start < piece; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece);
-    const long position = row * pieces;
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, position, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, position, 1, span, row_inside);
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece);
     MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
+    float before_scan_pieces_items[ITEMS];
+    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float before_scan_pieces_2_items[ITEMS];
+    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{col_inside ? before_scan_pieces : 1.0f, col_inside ?
-          before_scan_pieces_2 : 1.0f};
+      const float t1 = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float t2 = col_inside ? before_scan_pieces : 1.0f;
+      before_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -957,8 +956,8 @@ inline void vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
@@ -966,12 +965,12 @@ inline void vjp_scan_2(
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
+    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -990,8 +989,8 @@ inline void vjp_scan_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
+      const long t1 = col - 1;
       const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
       const long position = col + 1;
       const float after = position >= 0 && position < N ? after_scan_items[i].v1 : 1.0f;
@@ -1028,20 +1027,20 @@ inline void vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1057,8 +1056,9 @@ inline void vjp_pieces_2(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) after_scan_pieces_ptr[position] = scan_so_far.v0;
+  if (mask_3) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1093,30 +1093,33 @@ inline void vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, position_2, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, position_2, 1, span, row_inside);
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+    float after_scan_pieces_items[ITEMS];
+    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float after_scan_pieces_2_items[ITEMS];
+    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{col_inside ? after_scan_pieces : 1.0f,
-          col_inside ? after_scan_pieces_2 : 1.0f};
+      const float t1 = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float t2 = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
@@ -1124,14 +1127,12 @@ inline void vjp_join_2(
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_y = row_inside ? float(grad_y_ptr[grad_y_row]) : 0.0f;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1150,12 +1151,11 @@ inline void vjp_join_2(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_3 = col + 1;
-      const bool in_range = position_3 >= 0 && position_3 < N;
-      const float after = in_range ? after_scan_items[i].v1 : 1.0f;
+      const long t3 = col - 1;
+      const float before = t3 >= 0 && t3 < N ? before_scan : 1.0f;
+      const long position = col + 1;
+      const float after = position >= 0 && position < N ? after_scan_items[i].v1 : 1.0f;
       const float grad_x = grad_y * (before * after);
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const bool mask_2 = row_inside && col_inside;
@@ -1185,17 +1185,17 @@ inline void jvp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1242,19 +1242,19 @@ inline void jvp_pieces_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1270,8 +1270,9 @@ inline void jvp_pieces_1(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) before_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) before_scan_pieces_ptr[position] = scan_so_far.v0;
+  if (mask_3) before_scan_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1301,40 +1302,40 @@ inline void jvp_join_1(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat before_scan_so_far = {1.0f, 1.0f};
 
-  for (long start = 0; start < piece; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece);
-    const long position = row * pieces;
-    float before_scan_pieces_items[ITEMS];
-    load_items(before_scan_pieces_items, before_scan_pieces_ptr, position, 1, span, row_inside);
-    float before_scan_pieces_2_items[ITEMS];
-    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, position, 1, span, row_inside);
+  MultiplyExclusiveOfFloat before_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  for (long first_col = 0; first_col < piece; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece);
     MultiplyExclusiveOfFloat before_scan_past_items[ITEMS];
+    float before_scan_pieces_items[ITEMS];
+    load_items(before_scan_pieces_items, before_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float before_scan_pieces_2_items[ITEMS];
+    load_items(before_scan_pieces_2_items, before_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece;
       const float before_scan_pieces = before_scan_pieces_items[i];
       const float before_scan_pieces_2 = before_scan_pieces_2_items[i];
-      before_scan_past_items[i] =
-          MultiplyExclusiveOfFloat{col_inside ? before_scan_pieces : 1.0f, col_inside ?
-          before_scan_pieces_2 : 1.0f};
+      const float t1 = col_inside ? before_scan_pieces_2 : 1.0f;
+      const float t2 = col_inside ? before_scan_pieces : 1.0f;
+      before_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
     }
     team_scan(before_scan_past_items, before_scan_so_far, false, team, shared);
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat before_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1377,18 +1378,18 @@ inline void jvp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
+    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1435,20 +1436,20 @@ inline void jvp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat scan_so_far = {1.0f, 1.0f};
 
+  MultiplyExclusiveOfFloat scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1464,8 +1465,9 @@ inline void jvp_pieces_2(
   }
 
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) after_scan_pieces_ptr[position] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
+  const bool mask_3 = row_inside && team.lane == 0;
+  if (mask_3) after_scan_pieces_ptr[position] = scan_so_far.v0;
+  if (mask_3) after_scan_pieces_2_ptr[position] = scan_so_far.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1495,42 +1497,43 @@ inline void jvp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  MultiplyExclusiveOfFloat after_scan_so_far = {1.0f, 1.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float after_scan_pieces_items[ITEMS];
-    load_items(after_scan_pieces_items, after_scan_pieces_ptr, position_2, 1, span, row_inside);
-    float after_scan_pieces_2_items[ITEMS];
-    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, position_2, 1, span, row_inside);
+  MultiplyExclusiveOfFloat after_scan_so_far = MultiplyExclusiveOfFloat{1.0f, 1.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     MultiplyExclusiveOfFloat after_scan_past_items[ITEMS];
+    float after_scan_pieces_items[ITEMS];
+    load_items(after_scan_pieces_items, after_scan_pieces_ptr, row * pieces, 1, span, row_inside);
+    float after_scan_pieces_2_items[ITEMS];
+    load_items(after_scan_pieces_2_items, after_scan_pieces_2_ptr, row * pieces, 1, span,
+        row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float after_scan_pieces = after_scan_pieces_items[i];
       const float after_scan_pieces_2 = after_scan_pieces_2_items[i];
-      after_scan_past_items[i] = MultiplyExclusiveOfFloat{col_inside ? after_scan_pieces : 1.0f,
-          col_inside ? after_scan_pieces_2 : 1.0f};
+      const float t1 = col_inside ? after_scan_pieces_2 : 1.0f;
+      const float t2 = col_inside ? after_scan_pieces : 1.0f;
+      after_scan_past_items[i] = MultiplyExclusiveOfFloat{t2, t1};
     }
     team_scan(after_scan_past_items, after_scan_so_far, true, team, shared);
   }
 
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
-    MultiplyExclusiveOfFloat after_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1579,18 +1582,17 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-  const long position = row * N;
+  const bool holds = !tangent_x_is_packed;
   float before_scan_items[ITEMS];
-  load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+  load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
   float after_scan_items[ITEMS];
-  load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+  load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1600,12 +1602,12 @@ inline void jvp(
     const bool mask_2 = row_inside && col_inside && holds;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
     const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-    const long t1 = col - 1;
     const float before_scan = before_scan_items[i];
-    const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-    const long position_2 = col + 1;
     const float after_scan = after_scan_items[i];
-    const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
+    const long t1 = col - 1;
+    const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
+    const long position = col + 1;
+    const float after = position >= 0 && position < N ? after_scan : 1.0f;
     const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
     lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
   }
@@ -1641,20 +1643,19 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
   const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-    const long position = row * N;
     float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
-    load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+    load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1664,12 +1665,12 @@ inline void jvp_wide(
       const bool mask_2 = row_inside && col_inside && holds;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_2 = col + 1;
       const float after_scan = after_scan_items[i];
-      const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
+      const long t1 = col - 1;
+      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
+      const long position = col + 1;
+      const float after = position >= 0 && position < N ? after_scan : 1.0f;
       const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
     }
@@ -1708,22 +1709,21 @@ inline void jvp_pieces_3(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y = 0.0f;
+  const long piece_start = piece * width_3;
+  const long piece_end = min(piece_start + width_3, N);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
   const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
-    const long position = row * N;
     float before_scan_items[ITEMS];
-    load_items(before_scan_items, before_scan_ptr, position, 1, span, row_inside);
+    load_items(before_scan_items, before_scan_ptr, row * N, 1, span, row_inside);
     float after_scan_items[ITEMS];
-    load_items(after_scan_items, after_scan_ptr, position, 1, span, row_inside);
+    load_items(after_scan_items, after_scan_ptr, row * N, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1733,12 +1733,12 @@ inline void jvp_pieces_3(
       const bool mask_2 = row_inside && col_inside && holds;
       const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
       const float tangent_x_scattered = mask_2 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const long t1 = col - 1;
       const float before_scan = before_scan_items[i];
-      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
-      const long position_2 = col + 1;
       const float after_scan = after_scan_items[i];
-      const float after = position_2 >= 0 && position_2 < N ? after_scan : 1.0f;
+      const long t1 = col - 1;
+      const float before = t1 >= 0 && t1 < N ? before_scan : 1.0f;
+      const long position = col + 1;
+      const float after = position >= 0 && position < N ? after_scan : 1.0f;
       const float t2 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
       lane_tangent_y += col_inside ? t2 * (before * after) : 0.0f;
     }
@@ -1769,8 +1769,8 @@ inline void jvp_join_3(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_pieces_items[ITEMS];
     load_items(tangent_y_pieces_items, tangent_y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -1813,12 +1813,11 @@ inline void complex_forward_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexOfFloat y_real_total_so_far = {1.0f, 0.0f};
 
+  MultiplyComplexOfFloat y_real_total_so_far = MultiplyComplexOfFloat{1.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyComplexOfFloat y_real_total_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1829,8 +1828,8 @@ inline void complex_forward_scan(
       const bool mask = row_inside && col_inside;
       const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      y_real_total_items[i] = MultiplyComplexOfFloat{col_inside ? x_real : 1.0f, col_inside ?
-          x_imag : 0.0f};
+      const float t1 = col_inside ? x_real : 1.0f;
+      y_real_total_items[i] = MultiplyComplexOfFloat{t1, col_inside ? x_imag : 0.0f};
     }
     team_scan(y_real_total_items, y_real_total_so_far, false, team, shared);
     float y_real_scan_items[ITEMS];
@@ -1841,10 +1840,10 @@ inline void complex_forward_scan(
       if (has_y_imag_scan) y_imag_scan_items[i] = y_real_total_items[i].v1;
     }
     if (has_y_real_scan) {
-      store_items(y_real_scan_items, y_real_scan_ptr, position, 1, span, row_inside);
+      store_items(y_real_scan_items, y_real_scan_ptr, row * N, 1, span, row_inside);
     }
     if (has_y_imag_scan) {
-      store_items(y_imag_scan_items, y_imag_scan_ptr, position, 1, span, row_inside);
+      store_items(y_imag_scan_items, y_imag_scan_ptr, row * N, 1, span, row_inside);
     }
   }
 
@@ -1852,9 +1851,10 @@ inline void complex_forward_scan(
   const float y_real = holds ? y_real_total_so_far.v0 : 1.0f;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_offset = y_row * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_offset] = T(y_real);
   const float y_imag = holds ? y_real_total_so_far.v1 : 0.0f;
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // A tile at a time, each scanned and joined with all that came before it.
@@ -1874,13 +1874,13 @@ inline void complex_vjp_scan_1(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long t1 = N - 1;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1930,17 +1930,16 @@ inline void complex_vjp_pieces_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat scan_so_far = {0.0f};
-  AddExclusiveOfFloat scan_so_far_2 = {0.0f, 0.0f};
 
-  const long t1 = N - 1;
+  AddOfFloat scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long t1 = N - 1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -1961,9 +1960,10 @@ inline void complex_vjp_pieces_1(
     team_scan(scan_items_2, scan_so_far_2, true, team, shared);
   }
 
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_x_real_scan_pieces_ptr[piece] = scan_so_far.v0;
+  if (mask) grad_x_real_scan_pieces_2_ptr[piece] = scan_so_far_2.v0;
+  if (mask) grad_x_real_scan_pieces_3_ptr[piece] = scan_so_far_2.v1;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -1988,18 +1988,17 @@ inline void complex_vjp_join_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long piece = index_quotient(team.index, rows);
-  const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AddOfFloat grad_x_real_scan_so_far = {0.0f};
-  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = {0.0f, 0.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
+  AddOfFloat grad_x_real_scan_so_far = AddOfFloat{0.0f};
+  AddExclusiveOfFloat grad_x_real_scan_so_far_2 = AddExclusiveOfFloat{0.0f, 0.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
+    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     float grad_x_real_scan_pieces_items[ITEMS];
     load_items(grad_x_real_scan_pieces_items, grad_x_real_scan_pieces_ptr, 0, 1, span, true);
-    AddOfFloat grad_x_real_scan_past_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -2008,37 +2007,37 @@ inline void complex_vjp_join_1(
       grad_x_real_scan_past_items[i] = AddOfFloat{col_inside ? grad_x_real_scan_pieces : 0.0f};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
+    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     float grad_x_real_scan_pieces_2_items[ITEMS];
     load_items(grad_x_real_scan_pieces_2_items, grad_x_real_scan_pieces_2_ptr, 0, 1, span, true);
     float grad_x_real_scan_pieces_3_items[ITEMS];
     load_items(grad_x_real_scan_pieces_3_items, grad_x_real_scan_pieces_3_ptr, 0, 1, span, true);
-    AddExclusiveOfFloat grad_x_real_scan_past_items_2[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float grad_x_real_scan_pieces_2 = grad_x_real_scan_pieces_2_items[i];
       const float grad_x_real_scan_pieces_3 = grad_x_real_scan_pieces_3_items[i];
-      grad_x_real_scan_past_items_2[i] =
-          AddExclusiveOfFloat{col_inside ? grad_x_real_scan_pieces_2 : 0.0f, col_inside ?
-          grad_x_real_scan_pieces_3 : 0.0f};
+      const float t1 = col_inside ? grad_x_real_scan_pieces_2 : 0.0f;
+      const float t2 = col_inside ? grad_x_real_scan_pieces_3 : 0.0f;
+      grad_x_real_scan_past_items_2[i] = AddExclusiveOfFloat{t1, t2};
     }
     team_scan(grad_x_real_scan_past_items_2, grad_x_real_scan_so_far_2, true, team, shared);
   }
 
-  const long t1 = N - 1;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  const long t3 = N - 1;
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
     AddOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] = AddOfFloat{t2};
+      const float t4 = col_inside ? (col == t3 ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items[i] = AddOfFloat{t4};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     AddExclusiveOfFloat grad_x_real_scan_items_2[ITEMS];
@@ -2046,8 +2045,8 @@ inline void complex_vjp_join_1(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const float t2 = col_inside ? (col == t1 ? 1.0f : 0.0f) : 0.0f;
-      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t2, 0.0f};
+      const float t4 = col_inside ? (col == t3 ? 1.0f : 0.0f) : 0.0f;
+      grad_x_real_scan_items_2[i] = AddExclusiveOfFloat{t4, 0.0f};
     }
     team_scan(grad_x_real_scan_items_2, grad_x_real_scan_so_far_2, true, team, shared);
     float grad_x_real_scan_items_3[ITEMS];
@@ -2093,8 +2092,8 @@ inline void complex_vjp_scan_2(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long t1 = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
@@ -2103,32 +2102,32 @@ inline void complex_vjp_scan_2(
   const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
   const bool holds = N > 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const long tile = tile_start(start, 0, N, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, N);
+  for (long done = 0; done < N; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, 0, N, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, N);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const bool holds_2 = col == t1;
-      const long position = col + 1;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
+      const long position = col + 1;
       const long x_offset = strided_offset(position, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t3 = holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? (holds_2 ? 0.0f : t3) : 0.0f,
-          col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds_2 ? grad_y_imag : 0.0f) : 0.0f};
+      const bool holds_2 = col == t1;
+      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
+      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float t3 = holds_2 ? 0.0f : (holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
+      const float t4 = col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f;
+      const float t5 = col_inside ? (holds_2 ? grad_y_imag : 0.0f) : 0.0f;
+      const float t6 = col_inside ? t2 : 1.0f;
+      grad_x_real_scan_items[i] = AffineComplexOfFloat{t6, col_inside ? t3 : 0.0f, t4, t5};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2138,23 +2137,23 @@ inline void complex_vjp_scan_2(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const long t4 = col - 1;
-      const bool in_range_2 = t4 >= 0 && t4 < N;
-      const long position_2 = row * N + t4;
+      const long t7 = col - 1;
+      const long position_2 = row * N + t7;
+      const bool in_range_2 = t7 >= 0 && t7 < N;
       const bool mask_2 = in_range_2 && row_inside && col_inside;
       const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_2]) : 0.0f;
-      const float t5 = in_range_2 ? y_real_scan_taken : 1.0f;
       const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_2]) : 0.0f;
-      const float t6 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t7 = grad_x_real_scan_items[i].v2 * t5;
-      const float grad_x_real = holds_4 ? t7 + grad_x_real_scan_items[i].v3 * t6 : 0.0f;
+      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
+      const float t8 = in_range_2 ? y_real_scan_taken : 1.0f;
+      const float t9 = in_range_2 ? y_imag_scan_taken : 0.0f;
+      const float t10 = grad_x_real_scan_items[i].v2 * t8;
+      const float grad_x_real = holds_4 ? t10 + grad_x_real_scan_items[i].v3 * t9 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
       const bool mask_3 = row_inside && col_inside;
       if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t8 = grad_x_real_scan_items[i].v3 * t5;
-      const float grad_x_imag = holds_4 ? t8 - grad_x_real_scan_items[i].v2 * t6 : 0.0f;
+      const float t11 = grad_x_real_scan_items[i].v3 * t8;
+      const float grad_x_imag = holds_4 ? t11 - grad_x_real_scan_items[i].v2 * t9 : 0.0f;
       if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
@@ -2191,50 +2190,52 @@ inline void complex_vjp_pieces_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  AffineComplexOfFloat scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
   const long t1 = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long grad_y_offset = grad_y_row * 2;
   const float grad_y_real = row_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
   const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds = col == t1;
-      const long position = col + 1;
-      const bool in_range = position >= 0 && position < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
+      const long position = col + 1;
       const long x_offset = strided_offset(position, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+      const bool holds = col == t1;
+      const bool holds_2 = in_range && grad_x_real_scan > 0.0f;
+      const float t2 = holds ? 0.0f : (holds_2 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float t3 = holds ? 0.0f : (holds_2 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
-      scan_items[i] = AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? t3 : 0.0f,
-          col_inside ? (holds ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds ? grad_y_imag : 0.0f) : 0.0f};
+      const float t4 = col_inside ? (holds ? grad_y_real : 0.0f) : 0.0f;
+      const float t5 = col_inside ? (holds ? grad_y_imag : 0.0f) : 0.0f;
+      const float t6 = col_inside ? t2 : 1.0f;
+      scan_items[i] = AffineComplexOfFloat{t6, col_inside ? t3 : 0.0f, t4, t5};
     }
     team_scan(scan_items, scan_so_far, true, team, shared);
   }
 
   const long position_2 = row * pieces + piece;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_4_ptr[position_2] = scan_so_far.v0;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_5_ptr[position_2] = scan_so_far.v1;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_6_ptr[position_2] = scan_so_far.v2;
-  if (row_inside && team.lane == 0) grad_x_real_scan_pieces_7_ptr[position_2] = scan_so_far.v3;
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) grad_x_real_scan_pieces_4_ptr[position_2] = scan_so_far.v0;
+  if (mask_2) grad_x_real_scan_pieces_5_ptr[position_2] = scan_so_far.v1;
+  if (mask_2) grad_x_real_scan_pieces_6_ptr[position_2] = scan_so_far.v2;
+  if (mask_2) grad_x_real_scan_pieces_7_ptr[position_2] = scan_so_far.v3;
 }
 
 // Few long rows: each team joins the earlier pieces' totals, then scans its own.
@@ -2277,26 +2278,25 @@ inline void complex_vjp_join_2(
   const long piece = index_quotient(team.index, rows);
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
-  AffineComplexOfFloat grad_x_real_scan_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
-  const long position = piece + 1;
-  for (long start = position; start < pieces; start += lanes * ITEMS) {
-    const long tile = tile_start(start, position, pieces, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, pieces);
-    const long position_2 = row * pieces;
-    float grad_x_real_scan_pieces_4_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_5_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_6_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, position_2, 1, span,
-        row_inside);
-    float grad_x_real_scan_pieces_7_items[ITEMS];
-    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, position_2, 1, span,
-        row_inside);
+  AffineComplexOfFloat grad_x_real_scan_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
+  const long first_piece = piece + 1;
+  for (long done = first_piece; done < pieces; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, first_piece, pieces, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, pieces);
     AffineComplexOfFloat grad_x_real_scan_past_items[ITEMS];
+    float grad_x_real_scan_pieces_4_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_4_items, grad_x_real_scan_pieces_4_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_5_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_5_items, grad_x_real_scan_pieces_5_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_6_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_6_items, grad_x_real_scan_pieces_6_ptr, row * pieces, 1,
+        span, row_inside);
+    float grad_x_real_scan_pieces_7_items[ITEMS];
+    load_items(grad_x_real_scan_pieces_7_items, grad_x_real_scan_pieces_7_ptr, row * pieces, 1,
+        span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -2305,15 +2305,18 @@ inline void complex_vjp_join_2(
       const float grad_x_real_scan_pieces_5 = grad_x_real_scan_pieces_5_items[i];
       const float grad_x_real_scan_pieces_6 = grad_x_real_scan_pieces_6_items[i];
       const float grad_x_real_scan_pieces_7 = grad_x_real_scan_pieces_7_items[i];
-      grad_x_real_scan_past_items[i] =
-          AffineComplexOfFloat{col_inside ? grad_x_real_scan_pieces_4 : 1.0f, col_inside ?
-          grad_x_real_scan_pieces_5 : 0.0f, col_inside ? grad_x_real_scan_pieces_6 : 0.0f,
-          col_inside ? grad_x_real_scan_pieces_7 : 0.0f};
+      const float t1 = col_inside ? grad_x_real_scan_pieces_4 : 1.0f;
+      const float t2 = col_inside ? grad_x_real_scan_pieces_5 : 0.0f;
+      const float t3 = col_inside ? grad_x_real_scan_pieces_6 : 0.0f;
+      const float t4 = col_inside ? grad_x_real_scan_pieces_7 : 0.0f;
+      grad_x_real_scan_past_items[i] = AffineComplexOfFloat{t1, t2, t3, t4};
     }
     team_scan(grad_x_real_scan_past_items, grad_x_real_scan_so_far, true, team, shared);
   }
 
-  const long t1 = N - 1;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, N);
+  const long t5 = N - 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long grad_y_offset = grad_y_row * 2;
@@ -2321,34 +2324,32 @@ inline void complex_vjp_join_2(
   const float grad_y_imag = row_inside ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
   const bool holds = N > 0;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const long tile = tile_start(start, piece_start, piece_end, lanes * ITEMS, true);
-    const Span span = find_span(team, tile, piece_end);
+  for (long done = piece_start; done < piece_end; done += lanes * ITEMS) {
+    const long first_col = tile_start(done, piece_start, piece_end, lanes * ITEMS, true);
+    const Span span = find_span(team, first_col, piece_end);
+    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     float grad_x_real_scan_2_items[ITEMS];
     load_items(grad_x_real_scan_2_items, grad_x_real_scan_2_ptr, 0, 1, span, true);
-    AffineComplexOfFloat grad_x_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
-      const bool holds_2 = col == t1;
-      const long position_3 = col + 1;
-      const bool in_range = position_3 >= 0 && position_3 < N;
       const float grad_x_real_scan = grad_x_real_scan_2_items[i];
-      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
-      const long x_offset = strided_offset(position_3, n_axes, x_n_strides);
+      const long position = col + 1;
+      const long x_offset = strided_offset(position, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
+      const bool in_range = position >= 0 && position < N;
       const bool mask = in_range && row_inside && col_inside;
       const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
-      const float t2 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
       const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const float t3 = holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f;
-      grad_x_real_scan_items[i] =
-          AffineComplexOfFloat{col_inside ? t2 : 1.0f, col_inside ? (holds_2 ? 0.0f : t3) : 0.0f,
-          col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f, col_inside ?
-          (holds_2 ? grad_y_imag : 0.0f) : 0.0f};
+      const bool holds_2 = col == t5;
+      const bool holds_3 = in_range && grad_x_real_scan > 0.0f;
+      const float t6 = holds_2 ? 0.0f : (holds_3 ? (in_range ? x_taken : 0.0f) : 0.0f);
+      const float t7 = holds_2 ? 0.0f : (holds_3 ? (in_range ? -x_taken_2 : 0.0f) : 0.0f);
+      const float t8 = col_inside ? (holds_2 ? grad_y_real : 0.0f) : 0.0f;
+      const float t9 = col_inside ? (holds_2 ? grad_y_imag : 0.0f) : 0.0f;
+      const float t10 = col_inside ? t6 : 1.0f;
+      grad_x_real_scan_items[i] = AffineComplexOfFloat{t10, col_inside ? t7 : 0.0f, t8, t9};
     }
     team_scan(grad_x_real_scan_items, grad_x_real_scan_so_far, true, team, shared);
     float grad_x_real_scan_items_2[ITEMS];
@@ -2358,23 +2359,23 @@ inline void complex_vjp_join_2(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float grad_x_real_scan_2 = grad_x_real_scan_items_2[i];
-      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
-      const long t4 = col - 1;
-      const bool in_range_2 = t4 >= 0 && t4 < N;
-      const long position_4 = row * N + t4;
+      const long t11 = col - 1;
+      const long position_2 = row * N + t11;
+      const bool in_range_2 = t11 >= 0 && t11 < N;
       const bool mask_2 = in_range_2 && row_inside && col_inside;
-      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_4]) : 0.0f;
-      const float t5 = in_range_2 ? y_real_scan_taken : 1.0f;
-      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_4]) : 0.0f;
-      const float t6 = in_range_2 ? y_imag_scan_taken : 0.0f;
-      const float t7 = grad_x_real_scan_items[i].v2 * t5;
-      const float grad_x_real = holds_4 ? t7 + grad_x_real_scan_items[i].v3 * t6 : 0.0f;
+      const float y_real_scan_taken = mask_2 ? float(y_real_scan_ptr[position_2]) : 0.0f;
+      const float y_imag_scan_taken = mask_2 ? float(y_imag_scan_ptr[position_2]) : 0.0f;
+      const bool holds_4 = holds && grad_x_real_scan_2 > 0.0f;
+      const float t12 = in_range_2 ? y_real_scan_taken : 1.0f;
+      const float t13 = in_range_2 ? y_imag_scan_taken : 0.0f;
+      const float t14 = grad_x_real_scan_items[i].v2 * t12;
+      const float grad_x_real = holds_4 ? t14 + grad_x_real_scan_items[i].v3 * t13 : 0.0f;
       const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
       const long grad_x_offset_2 = (grad_x_row + grad_x_offset) * 2;
       const bool mask_3 = row_inside && col_inside;
       if (mask_3) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-      const float t8 = grad_x_real_scan_items[i].v3 * t5;
-      const float grad_x_imag = holds_4 ? t8 - grad_x_real_scan_items[i].v2 * t6 : 0.0f;
+      const float t15 = grad_x_real_scan_items[i].v3 * t12;
+      const float grad_x_imag = holds_4 ? t15 - grad_x_real_scan_items[i].v2 * t13 : 0.0f;
       if (mask_3) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
     }
   }
@@ -2406,13 +2407,14 @@ inline void complex_jvp_scan(
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
-  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far = {1.0f, 0.0f, 1.0f, 0.0f};
-  AffineComplexOfFloat tangent_y_real_so_far = {1.0f, 0.0f, 0.0f, 0.0f};
 
+  MultiplyComplexExclusiveOfFloat tangent_y_real_scan_so_far =
+      MultiplyComplexExclusiveOfFloat{1.0f, 0.0f, 1.0f, 0.0f};
+  AffineComplexOfFloat tangent_y_real_so_far = AffineComplexOfFloat{1.0f, 0.0f, 0.0f, 0.0f};
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     MultiplyComplexExclusiveOfFloat tangent_y_real_scan_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
@@ -2423,9 +2425,9 @@ inline void complex_jvp_scan(
       const bool mask = row_inside && col_inside;
       const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      tangent_y_real_scan_items[i] =
-          MultiplyComplexExclusiveOfFloat{col_inside ? x_real : 1.0f, col_inside ? x_imag : 0.0f,
-          1.0f, 0.0f};
+      const float t1 = col_inside ? x_real : 1.0f;
+      const float t2 = col_inside ? x_imag : 0.0f;
+      tangent_y_real_scan_items[i] = MultiplyComplexExclusiveOfFloat{t1, t2, 1.0f, 0.0f};
     }
     team_scan(tangent_y_real_scan_items, tangent_y_real_scan_so_far, false, team, shared);
     AffineComplexOfFloat tangent_y_real_items[ITEMS];
@@ -2433,23 +2435,25 @@ inline void complex_jvp_scan(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const bool holds = col == 0;
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
       const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      const long t1 = col - 1;
-      const bool in_range = t1 >= 0 && t1 < N;
-      const float t2 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
       const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
-      const float t3 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
       const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      tangent_y_real_items[i] = AffineComplexOfFloat{col_inside ? (holds ? 0.0f : x_real) : 1.0f,
-          col_inside ? (holds ? 0.0f : x_imag) : 0.0f, col_inside ? t2 * tangent_x_real - t3 *
-          tangent_x_imag : 0.0f, col_inside ? t2 * tangent_x_imag + t3 * tangent_x_real : 0.0f};
+      const bool holds = col == 0;
+      const long t3 = col - 1;
+      const bool in_range = t3 >= 0 && t3 < N;
+      const float t4 = in_range ? tangent_y_real_scan_items[i].v2 : 1.0f;
+      const float t5 = in_range ? tangent_y_real_scan_items[i].v3 : 0.0f;
+      const float t6 = col_inside ? t4 * tangent_x_real - t5 * tangent_x_imag : 0.0f;
+      const float t7 = col_inside ? t4 * tangent_x_imag + t5 * tangent_x_real : 0.0f;
+      const float t8 = col_inside ? (holds ? 0.0f : x_real) : 1.0f;
+      const float t9 = col_inside ? (holds ? 0.0f : x_imag) : 0.0f;
+      tangent_y_real_items[i] = AffineComplexOfFloat{t8, t9, t6, t7};
     }
     team_scan(tangent_y_real_items, tangent_y_real_so_far, false, team, shared);
   }
@@ -2458,9 +2462,10 @@ inline void complex_jvp_scan(
   const float tangent_y_real = holds_2 ? tangent_y_real_so_far.v2 : 0.0f;
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_offset = tangent_y_row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
   const float tangent_y_imag = holds_2 ? tangent_y_real_so_far.v3 : 0.0f;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

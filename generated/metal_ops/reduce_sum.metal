@@ -205,21 +205,20 @@ inline void int_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  long lane_y = 0;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  long lane_y = 0;
   T x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const T x_scattered = mask_2 ? T(x_ptr[x_row + x_offset]) : T(0);
+    const bool mask = row_inside && col_inside && holds;
+    const T x_scattered = mask ? T(x_ptr[x_row + x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? long(x) : 0;
   }
@@ -252,13 +251,13 @@ inline void int_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  long lane_y = 0;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  long lane_y = 0;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -304,15 +303,15 @@ inline void int_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  long lane_y = 0;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  long lane_y = 0;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     T x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -353,8 +352,8 @@ inline void int_forward_join(
   const bool row_inside = row < rows;
 
   long lane_y = 0;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     long y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -395,21 +394,20 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside && holds;
+    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? x : 0.0f;
   }
@@ -442,13 +440,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -494,15 +492,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -543,8 +541,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -622,13 +620,13 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
-  const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
+  const bool holds = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -670,13 +668,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y = 0.0f;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
   const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
     #pragma unroll
@@ -723,15 +721,15 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || N == 1;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
   const bool holds = !tangent_x_is_packed;
-  float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
     #pragma unroll
@@ -773,8 +771,8 @@ inline void jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_pieces_items[ITEMS];
     load_items(tangent_y_pieces_items, tangent_y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -815,9 +813,9 @@ inline void complex_forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_y_imag = 0.0f;
   float lane_y_real = 0.0f;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -826,17 +824,18 @@ inline void complex_forward(
     const long x_offset_2 = (x_row + x_offset) * 2;
     const bool mask = row_inside && col_inside;
     const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    lane_y_imag += col_inside ? x_imag : 0.0f;
     const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    lane_y_imag += col_inside ? x_imag : 0.0f;
     lane_y_real += col_inside ? x_real : 0.0f;
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_offset = y_row * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_offset] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -862,11 +861,11 @@ inline void complex_forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_y_imag = 0.0f;
   float lane_y_real = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -875,8 +874,8 @@ inline void complex_forward_wide(
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      lane_y_imag += col_inside ? x_imag : 0.0f;
       const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      lane_y_imag += col_inside ? x_imag : 0.0f;
       lane_y_real += col_inside ? x_real : 0.0f;
     }
   }
@@ -884,9 +883,10 @@ inline void complex_forward_wide(
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_offset = y_row * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_ptr[y_offset] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask_2) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -915,13 +915,13 @@ inline void complex_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_y_imag = 0.0f;
   float lane_y_real = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -930,17 +930,18 @@ inline void complex_forward_pieces(
       const long x_offset_2 = (x_row + x_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float x_imag = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-      lane_y_imag += col_inside ? x_imag : 0.0f;
       const float x_real = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+      lane_y_imag += col_inside ? x_imag : 0.0f;
       lane_y_real += col_inside ? x_real : 0.0f;
     }
   }
 
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) y_real_pieces_ptr[position] = y_real;
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) y_real_pieces_ptr[position] = y_real;
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (row_inside && team.lane == 0) y_imag_pieces_ptr[position] = y_imag;
+  if (mask_2) y_imag_pieces_ptr[position] = y_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -967,20 +968,19 @@ inline void complex_forward_join(
 
   float lane_y_imag = 0.0f;
   float lane_y_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_imag_pieces_items[ITEMS];
-    load_items(y_imag_pieces_items, y_imag_pieces_ptr, position, 1, span, row_inside);
+    load_items(y_imag_pieces_items, y_imag_pieces_ptr, row * cols, 1, span, row_inside);
     float y_real_pieces_items[ITEMS];
-    load_items(y_real_pieces_items, y_real_pieces_ptr, position, 1, span, row_inside);
+    load_items(y_real_pieces_items, y_real_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float y_imag_pieces = y_imag_pieces_items[i];
-      lane_y_imag += col_inside ? y_imag_pieces : 0.0f;
       const float y_real_pieces = y_real_pieces_items[i];
+      lane_y_imag += col_inside ? y_imag_pieces : 0.0f;
       lane_y_real += col_inside ? y_real_pieces : 0.0f;
     }
   }
@@ -988,9 +988,10 @@ inline void complex_forward_join(
   const float y_real = team_reduce<Sum>(lane_y_real, team, shared);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long y_offset = y_row * 2;
-  if (row_inside && team.lane == 0) y_ptr[y_offset] = T(y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) y_ptr[y_offset] = T(y_real);
   const float y_imag = team_reduce<Sum>(lane_y_imag, team, shared);
-  if (row_inside && team.lane == 0) y_ptr[y_offset + 1] = T(y_imag);
+  if (mask) y_ptr[y_offset + 1] = T(y_imag);
 }
 
 // One tile per team.
@@ -1059,9 +1060,9 @@ inline void complex_jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_tangent_y_imag = 0.0f;
   float lane_tangent_y_real = 0.0f;
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1070,17 +1071,18 @@ inline void complex_jvp(
     const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
     const bool mask = row_inside && col_inside;
     const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-    lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
     const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
     lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_offset = tangent_y_row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
 }
 
 // Rows of any width, a tile at a time.
@@ -1106,11 +1108,11 @@ inline void complex_jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_tangent_y_imag = 0.0f;
   float lane_tangent_y_real = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1119,8 +1121,8 @@ inline void complex_jvp_wide(
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
     }
   }
@@ -1128,9 +1130,10 @@ inline void complex_jvp_wide(
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_offset = tangent_y_row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (mask_2) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -1159,13 +1162,13 @@ inline void complex_jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float lane_tangent_y_imag = 0.0f;
   float lane_tangent_y_real = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1174,17 +1177,18 @@ inline void complex_jvp_pieces(
       const long tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2;
       const bool mask = row_inside && col_inside;
       const float tangent_x_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
-      lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       const float tangent_x_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+      lane_tangent_y_imag += col_inside ? tangent_x_imag : 0.0f;
       lane_tangent_y_real += col_inside ? tangent_x_real : 0.0f;
     }
   }
 
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) tangent_y_real_pieces_ptr[position] = tangent_y_real;
+  const bool mask_2 = row_inside && team.lane == 0;
+  if (mask_2) tangent_y_real_pieces_ptr[position] = tangent_y_real;
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_imag_pieces_ptr[position] = tangent_y_imag;
+  if (mask_2) tangent_y_imag_pieces_ptr[position] = tangent_y_imag;
 }
 
 // Rows of any width, a tile at a time.
@@ -1211,22 +1215,21 @@ inline void complex_jvp_join(
 
   float lane_tangent_y_imag = 0.0f;
   float lane_tangent_y_real = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_imag_pieces_items[ITEMS];
-    load_items(tangent_y_imag_pieces_items, tangent_y_imag_pieces_ptr, position, 1, span,
+    load_items(tangent_y_imag_pieces_items, tangent_y_imag_pieces_ptr, row * cols, 1, span,
         row_inside);
     float tangent_y_real_pieces_items[ITEMS];
-    load_items(tangent_y_real_pieces_items, tangent_y_real_pieces_ptr, position, 1, span,
+    load_items(tangent_y_real_pieces_items, tangent_y_real_pieces_ptr, row * cols, 1, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_y_imag_pieces = tangent_y_imag_pieces_items[i];
-      lane_tangent_y_imag += col_inside ? tangent_y_imag_pieces : 0.0f;
       const float tangent_y_real_pieces = tangent_y_real_pieces_items[i];
+      lane_tangent_y_imag += col_inside ? tangent_y_imag_pieces : 0.0f;
       lane_tangent_y_real += col_inside ? tangent_y_real_pieces : 0.0f;
     }
   }
@@ -1234,9 +1237,10 @@ inline void complex_jvp_join(
   const float tangent_y_real = team_reduce<Sum>(lane_tangent_y_real, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   const long tangent_y_offset = tangent_y_row * 2;
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) tangent_y_ptr[tangent_y_offset] = T(tangent_y_real);
   const float tangent_y_imag = team_reduce<Sum>(lane_tangent_y_imag, team, shared);
-  if (row_inside && team.lane == 0) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
+  if (mask) tangent_y_ptr[tangent_y_offset + 1] = T(tangent_y_imag);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

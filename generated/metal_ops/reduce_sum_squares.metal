@@ -197,21 +197,20 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
-  const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside && holds;
-    const float x_scattered = mask_2 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside && holds;
+    const float x_scattered = mask ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     lane_y += col_inside ? x * x : 0.0f;
   }
@@ -244,13 +243,13 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -296,15 +295,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask = row_inside && x_is_packed;
   const bool holds = !x_is_packed;
-  float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, 1, span, mask);
     #pragma unroll
@@ -345,8 +344,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -396,23 +395,22 @@ inline void vjp(
   const float t1 = grad_y * 2.0f;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || N == 1;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask = row_inside && x_is_packed;
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
   const bool holds = !x_is_packed;
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float x_scattered = mask_2 && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float x_scattered = mask && holds ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float grad_x = t1 * x;
     const long grad_x_offset = strided_offset(col, n_axes, grad_x_n_strides);
-    if (mask_2) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
+    if (mask) grad_x_ptr[grad_x_row + grad_x_offset] = T(grad_x);
   }
 }
 
@@ -444,33 +442,32 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
+  float lane_tangent_y_sum = 0.0f;
   const bool holds = N == 1;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const bool mask = row_inside && tangent_x_is_packed;
+  float tangent_x_items[ITEMS];
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
   const bool holds_2 = !tangent_x_is_packed;
   const bool x_is_packed = sole_stride(x_n_strides) == 1 || holds;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const bool mask_2 = row_inside && x_is_packed;
-  const bool holds_3 = !x_is_packed;
-  float lane_tangent_y_sum = 0.0f;
-  float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
   float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, 1, span, mask_2);
+  load_items(x_items, x_ptr, x_row, 1, span, row_inside && x_is_packed);
+  const bool holds_3 = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float tangent_x_packed = tangent_x_items[i];
     const long tangent_x_offset = strided_offset(col, n_axes, tangent_x_n_strides);
-    const bool mask_3 = row_inside && col_inside;
+    const bool mask_2 = row_inside && col_inside;
     const long tangent_x_offset_2 = tangent_x_row + tangent_x_offset;
-    const bool mask_4 = mask_3 && holds_2;
-    const float tangent_x_scattered = mask_4 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const bool mask_3 = mask_2 && holds_2;
+    const float tangent_x_scattered = mask_3 ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, n_axes, x_n_strides);
-    const float x_scattered = mask_3 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
+    const float x_scattered = mask_2 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
     const float x = x_is_packed ? x_packed : x_scattered;
     const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
     lane_tangent_y_sum += col_inside ? t1 : 0.0f;
@@ -509,6 +506,7 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y_sum = 0.0f;
   const bool holds = N == 1;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
@@ -518,9 +516,8 @@ inline void jvp_wide(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask_2 = row_inside && x_is_packed;
   const bool holds_3 = !x_is_packed;
-  float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
     float x_items[ITEMS];
@@ -539,8 +536,8 @@ inline void jvp_wide(
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const float x_scattered = mask_3 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y_sum += col_inside ? t1 * x : 0.0f;
+      const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
+      lane_tangent_y_sum += col_inside ? t1 : 0.0f;
     }
   }
 
@@ -579,6 +576,9 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const bool holds = N == 1;
   const bool tangent_x_is_packed = sole_stride(tangent_x_n_strides) == 1 || holds;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
@@ -588,11 +588,8 @@ inline void jvp_pieces(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const bool mask_2 = row_inside && x_is_packed;
   const bool holds_3 = !x_is_packed;
-  float lane_tangent_y_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, 1, span, mask);
     float x_items[ITEMS];
@@ -611,8 +608,8 @@ inline void jvp_pieces(
       const long x_offset = strided_offset(col, n_axes, x_n_strides);
       const float x_scattered = mask_3 && holds_3 ? float(x_ptr[x_row + x_offset]) : 0.0f;
       const float x = x_is_packed ? x_packed : x_scattered;
-      const float t1 = tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered;
-      lane_tangent_y_sum += col_inside ? t1 * x : 0.0f;
+      const float t1 = (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) * x;
+      lane_tangent_y_sum += col_inside ? t1 : 0.0f;
     }
   }
 
@@ -641,8 +638,8 @@ inline void jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_sum_pieces_items[ITEMS];
     load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * cols, 1, span,
         row_inside);

@@ -177,13 +177,13 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T a = a_items[i];
@@ -220,13 +220,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
   float b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float a = a_items[i];
@@ -272,25 +272,24 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
-  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float a_items[ITEMS];
-  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  float b_items[ITEMS];
-  if (has_grad_b) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
   float grad_a_items[ITEMS];
   float grad_b_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
+  float a_items[ITEMS];
+  if (has_grad_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = strided_offset(row, outer_axes, b_outer_strides);
+  float b_items[ITEMS];
+  if (has_grad_b) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_a = grad_y_items[i];
+    const float a = has_grad_b ? a_items[i] : 0.0f;
+    const float b = has_grad_b ? b_items[i] : 0.0f;
     if (has_grad_a) grad_a_items[i] = grad_a;
     if (has_grad_b) {
-      const float a = a_items[i];
-      const float b = b_items[i];
       const float y = precise::fmod(a, b);
       const float quotient = precise::rint((a - y) / b);
       const float grad_b = -(grad_a * quotient);
@@ -299,18 +298,18 @@ inline void vjp(
   }
   if (has_grad_a) {
     if (a_is_stretched) {
-      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), position, 1, span,
+      store_items(grad_a_items, reinterpret_cast<device float*>(grad_a_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_a_items, grad_a_ptr, position, 1, span, row_inside);
+      store_items(grad_a_items, grad_a_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_b) {
     if (b_is_stretched) {
-      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), position, 1, span,
+      store_items(grad_b_items, reinterpret_cast<device float*>(grad_b_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_b_items, grad_b_ptr, position, 1, span, row_inside);
+      store_items(grad_b_items, grad_b_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -350,27 +349,27 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_a_row = has_tangent_a ?
       strided_offset(row, outer_axes, tangent_a_outer_strides) : 0;
-  const long tangent_b_row = has_tangent_b ?
-      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
-  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
-  const long b_row = has_tangent_b ? strided_offset(row, outer_axes, b_outer_strides) : 0;
   float tangent_a_items[ITEMS];
   if (has_tangent_a) {
     load_items(tangent_a_items, tangent_a_ptr, tangent_a_row, tangent_a_inner_stride, span,
         row_inside);
   }
+  const long tangent_b_row = has_tangent_b ?
+      strided_offset(row, outer_axes, tangent_b_outer_strides) : 0;
   float tangent_b_items[ITEMS];
   if (has_tangent_b) {
     load_items(tangent_b_items, tangent_b_ptr, tangent_b_row, tangent_b_inner_stride, span,
         row_inside);
   }
+  const long a_row = has_tangent_b ? strided_offset(row, outer_axes, a_outer_strides) : 0;
   float a_items[ITEMS];
   if (has_tangent_b) load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
+  const long b_row = has_tangent_b ? strided_offset(row, outer_axes, b_outer_strides) : 0;
   float b_items[ITEMS];
   if (has_tangent_b) load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_a = has_tangent_a ? tangent_a_items[i] : 0.0f;

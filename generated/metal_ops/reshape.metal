@@ -106,7 +106,6 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -114,8 +113,8 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const bool holds = col < A;
     const bool x_taken = holds && col_inside ? bool(x_ptr[x_offset]) : false;
     const bool y = holds && x_taken;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
@@ -144,7 +143,6 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -152,8 +150,8 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const bool holds = col < A;
     const T x_taken = holds && col_inside ? T(x_ptr[x_offset]) : T(0);
     const T y = holds ? x_taken : T(0);
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
@@ -182,7 +180,6 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -190,8 +187,8 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
+    const bool holds = col < A;
     const float x_taken = holds && col_inside ? float(x_ptr[x_offset]) : 0.0f;
     const float y = holds ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
@@ -220,7 +217,6 @@ inline void vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -228,8 +224,8 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const bool holds = col < B;
     const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
+    const bool holds = col < B;
     const float grad_y_taken = holds && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = col < A && holds ? grad_y_taken : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
@@ -258,7 +254,6 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -266,10 +261,9 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
-    const bool mask = holds && col_inside;
-    const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
+    const bool holds = col < A;
+    const float tangent_y = holds && col_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     const float tangent_y_2 = holds ? tangent_y : 0.0f;
     const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
     if (row_inside && col_inside) tangent_y_ptr[tangent_y_offset] = T(tangent_y_2);
@@ -297,7 +291,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -305,17 +298,17 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
+    const bool holds = col < A;
     const bool mask = holds && col_inside;
     const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = holds ? x_taken : 0.0f;
     const long y_offset = strided_offset(col, b_axes, y_b_strides);
     const long y_offset_2 = y_offset * 2;
     const bool mask_2 = row_inside && col_inside;
     if (mask_2) y_ptr[y_offset_2] = T(y_real);
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_imag = holds ? x_taken_2 : 0.0f;
     if (mask_2) y_ptr[y_offset_2 + 1] = T(y_imag);
   }
@@ -342,7 +335,6 @@ inline void complex_vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -350,18 +342,18 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    const bool holds = col < B;
-    const bool holds_2 = col < A && holds;
     const long grad_y_offset = strided_offset(col, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
+    const bool holds = col < B;
     const bool mask = holds && col_inside;
     const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    const bool holds_2 = col < A && holds;
     const float grad_x_real = holds_2 ? grad_y_taken : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
     const bool mask_2 = row_inside && col_inside;
     if (mask_2) grad_x_ptr[grad_x_offset_2] = T(grad_x_real);
-    const float grad_y_taken_2 = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag = holds_2 ? grad_y_taken_2 : 0.0f;
     if (mask_2) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_x_imag);
   }
@@ -388,7 +380,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -396,17 +387,17 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    const bool holds = col < A;
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
+    const bool holds = col < A;
     const bool mask = holds && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_real_2 = holds ? tangent_y_real : 0.0f;
     const long tangent_y_offset = strided_offset(col, b_axes, tangent_y_b_strides);
     const long tangent_y_offset_2 = tangent_y_offset * 2;
     const bool mask_2 = row_inside && col_inside;
     if (mask_2) tangent_y_ptr[tangent_y_offset_2] = T(tangent_y_real_2);
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
     if (mask_2) tangent_y_ptr[tangent_y_offset_2 + 1] = T(tangent_y_imag_2);
   }

@@ -241,8 +241,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_mean_square_sum = 0.0f;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -253,16 +253,16 @@ inline void forward(
     lane_mean_square_sum += col_inside ? x * x : 0.0f;
   }
 
+  float lane_mean_square_sum_2 = 0.0f;
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
+  float h_items[ITEMS];
+  load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square_2 = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square_2);
-  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
-  float lane_mean_square_sum_2 = 0.0f;
-  float h_items[ITEMS];
-  load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
+  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -275,34 +275,34 @@ inline void forward(
     lane_mean_square_sum_2 += col_inside ? s * s : 0.0f;
   }
 
+  float s_items[ITEMS];
+  float y_items[ITEMS];
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
   const float mean_square = mean_square_sum_2 / float(N) + eps2;
   const float rstd_2 = precise::rsqrt(mean_square);
-  const long position = row * N;
   float w2_items[ITEMS];
   if (has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-  float s_items[ITEMS];
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float h = h_items[i];
     const float x = x_items[i];
     const float w = w_items[i];
+    const float w2 = has_w2 ? w2_items[i] : 1.0f;
     const float rms_norm_out = x * rstd * w;
     const float s = float(T((h + rms_norm_out) * scale));
     s_items[i] = s;
-    const float w2 = has_w2 ? w2_items[i] : 1.0f;
     const float y = s * rstd_2 * w2;
     y_items[i] = y;
   }
-  store_items(s_items, s_ptr, position, 1, span, row_inside);
-  store_items(y_items, y_ptr, position, 1, span, row_inside);
+  store_items(s_items, s_ptr, row * N, 1, span, row_inside);
+  store_items(y_items, y_ptr, row * N, 1, span, row_inside);
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
+    if (mask) mean_square_ptr[row] = mean_square;
   }
   if (has_mean_square_2) {
-    if (row_inside && team.lane == 0) mean_square_2_ptr[row] = mean_square_2;
+    if (mask) mean_square_2_ptr[row] = mean_square_2;
   }
 }
 
@@ -345,10 +345,10 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -360,14 +360,14 @@ inline void forward_wide(
     }
   }
 
+  float lane_mean_square_sum_2 = 0.0f;
   const long h_row = strided_offset(row, batch_axes, h_batch_strides);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square_2 = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square_2);
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
-  float lane_mean_square_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
     float x_items[ITEMS];
@@ -390,9 +390,10 @@ inline void forward_wide(
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
   const float mean_square = mean_square_sum_2 / float(N) + eps2;
   const float rstd_2 = precise::rsqrt(mean_square);
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float s_items[ITEMS];
+    float y_items[ITEMS];
     float h_items[ITEMS];
     load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
     float x_items[ITEMS];
@@ -401,29 +402,28 @@ inline void forward_wide(
     load_items(w_items, w_ptr, 0, w_n_stride, span, true);
     float w2_items[ITEMS];
     if (has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-    float s_items[ITEMS];
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float h = h_items[i];
       const float x = x_items[i];
       const float w = w_items[i];
+      const float w2 = has_w2 ? w2_items[i] : 1.0f;
       const float rms_norm_out = x * rstd * w;
       const float s = float(T((h + rms_norm_out) * scale));
       s_items[i] = s;
-      const float w2 = has_w2 ? w2_items[i] : 1.0f;
       const float y = s * rstd_2 * w2;
       y_items[i] = y;
     }
-    store_items(s_items, s_ptr, position, 1, span, row_inside);
-    store_items(y_items, y_ptr, position, 1, span, row_inside);
+    store_items(s_items, s_ptr, row * N, 1, span, row_inside);
+    store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_mean_square) {
-    if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
+    if (mask) mean_square_ptr[row] = mean_square;
   }
   if (has_mean_square_2) {
-    if (row_inside && team.lane == 0) mean_square_2_ptr[row] = mean_square_2;
+    if (mask) mean_square_2_ptr[row] = mean_square_2;
   }
 }
 
@@ -457,15 +457,15 @@ inline void vjp(
   const long N = ints[2];
   const long strips = ints[3];
   const long tiles_2 = ints[4];
-  const bool has_grad_y = ints[5];
-  const bool has_w2 = ints[6];
-  const bool has_grad_s = ints[7];
-  const bool has_scale = ints[8];
-  const bool has_grad_x = ints[9];
-  const bool has_grad_w_partial = ints[10];
-  const bool has_grad_scale_partial = ints[11];
-  const bool has_grad_w2_partial = ints[12];
-  const bool has_grad_h = ints[13];
+  const bool has_grad_x = ints[5];
+  const bool has_grad_y = ints[6];
+  const bool has_w2 = ints[7];
+  const bool has_grad_s = ints[8];
+  const bool has_grad_h = ints[9];
+  const bool has_scale = ints[10];
+  const bool has_grad_w_partial = ints[11];
+  const bool has_grad_scale_partial = ints[12];
+  const bool has_grad_w2_partial = ints[13];
   const bool h_is_stretched = ints[14];
   const bool x_is_stretched = ints[15];
   const Ints batch_axes = ints + ints[16];
@@ -483,43 +483,41 @@ inline void vjp(
   const long h_n_stride = ints[28];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, N);
-  const long strip = block;
+  const long strip = team.index;
   const bool strip_inside = strip < strips;
-  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
-  const float t1 = scale / float(N);
+  const Span span = find_span(team, 0, N);
+
+  float grad_w_sum_items[ITEMS] = {};
+  float grad_scale_sum = 0.0f;
+  float grad_w2_sum_items[ITEMS] = {};
   float w2_items[ITEMS];
   if (has_grad_y && has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
-  float grad_w_sum[ITEMS] = {};
-  float grad_scale_sum = 0.0f;
-  float grad_w2_sum[ITEMS] = {};
-
+  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
+  const float t1 = scale / float(N);
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
-    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
-    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
-    const float rstd = precise::rsqrt(mean_square);
-    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-    const long s_row = strided_offset(row, batch_axes, s_batch_strides);
-    const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
     float lane_grad_x_sum = 0.0f;
     float lane_grad_x_sum_2 = 0.0f;
     float lane_grad_x_sum_3 = 0.0f;
     float lane_grad_rstd = 0.0f;
+    const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     }
+    const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
+    const float rstd = precise::rsqrt(mean_square);
+    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    const long s_row = strided_offset(row, batch_axes, s_batch_strides);
     float s_items[ITEMS];
     load_items(s_items, s_ptr, s_row, s_n_stride, span, row_inside);
+    const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
     float grad_s_items[ITEMS];
     if (has_grad_s) {
       load_items(grad_s_items, grad_s_ptr, grad_s_row, grad_s_n_stride, span, row_inside);
@@ -529,21 +527,22 @@ inline void vjp(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
-      const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
-      const float t2 = has_grad_y ? grad_y * w2 : 0.0f;
-      const float t3 = has_grad_y ? t2 * rstd : 0.0f;
       const float w = w_items[i];
       const float x = x_items[i];
       const float s = s_items[i];
+      const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
       const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
+      const float t2 = has_grad_y ? grad_y * w2 : 0.0f;
       if (has_grad_x && has_grad_y) {
+        const float t3 = t2 * rstd;
         lane_grad_x_sum += col_inside ? t3 * w * x : 0.0f;
         lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
       }
       if (has_grad_x && has_grad_s) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
       if (has_grad_y) lane_grad_rstd += col_inside ? t2 * s : 0.0f;
     }
-
+    float grad_h_items[ITEMS];
+    float grad_x_items[ITEMS];
     const float grad_rstd = has_grad_y ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
     const float t4 = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
     const float mean_square_2 = row_inside ? float(mean_square_2_ptr[row]) : 0.0f;
@@ -558,63 +557,58 @@ inline void vjp(
         team_reduce<Sum>(lane_grad_x_sum, team, shared) : 0.0f;
     const float t7 = t1 * (has_grad_y ? t6 + grad_x_sum_3 : t6) / mean_square_2;
     const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-    const long position = row * N;
     float h_items[ITEMS];
     if (has_grad_scale_partial) {
       load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
     }
-    float grad_h_items[ITEMS];
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
       const float s = s_items[i];
-      const float t8 = (has_grad_s ? grad_s : 0.0f) - (has_grad_y ? t4 * s : 0.0f);
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
+      const float w = w_items[i];
+      const float x = x_items[i];
+      const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
       const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
+      const float h = has_grad_scale_partial ? h_items[i] : 0.0f;
+      const float t8 = (has_grad_s ? grad_s : 0.0f) - (has_grad_y ? t4 * s : 0.0f);
       const float t2 = has_grad_y ? grad_y * w2 : 0.0f;
       const float t3 = has_grad_y ? t2 * rstd : 0.0f;
       const float grad_s_2 = has_grad_y ? t8 + t3 : t8;
       const float grad_h = grad_s_2 * scale;
-      const float w = w_items[i];
-      const float x = x_items[i];
-      const float t9 = x * rstd_2;
       if (has_grad_h) grad_h_items[i] = grad_h;
+      const float t9 = x * rstd_2;
       if (has_grad_x) {
         const float grad_x = w * rstd_2 * grad_h - t7 * t9;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_w_partial) grad_w_sum[i] += row_inside ? grad_h * t9 : 0.0f;
+      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * t9 : 0.0f;
       if (has_grad_scale_partial) {
-        const float h = h_items[i];
         const float rms_norm_out = t9 * w;
         grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
       }
-      if (has_grad_w2_partial) grad_w2_sum[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
+      if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
     }
     if (has_grad_h) {
       if (h_is_stretched) {
-        store_items(grad_h_items, reinterpret_cast<device float*>(grad_h_ptr), position, 1, span,
+        store_items(grad_h_items, reinterpret_cast<device float*>(grad_h_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_h_items, grad_h_ptr, position, 1, span, row_inside);
+        store_items(grad_h_items, grad_h_ptr, row * N, 1, span, row_inside);
       }
     }
     if (has_grad_x) {
       if (x_is_stretched) {
-        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+        store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
       }
     }
   }
-
-  const long position_2 = strip * N;
   if (has_grad_w_partial) {
-    store_items(grad_w_sum, grad_w_partial_ptr, position_2, 1, span, strip_inside);
+    store_items(grad_w_sum_items, grad_w_partial_ptr, strip * N, 1, span, strip_inside);
   }
   if (has_grad_scale_partial) {
     const float grad_scale_partial = team_reduce<Sum>(grad_scale_sum, team, shared);
@@ -622,7 +616,7 @@ inline void vjp(
         grad_scale_partial;
   }
   if (has_grad_w2_partial) {
-    store_items(grad_w2_sum, grad_w2_partial_ptr, position_2, 1, span, strip_inside);
+    store_items(grad_w2_sum_items, grad_w2_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -650,12 +644,12 @@ inline void vjp_statistics(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long N = ints[2];
-  const bool has_grad_y = ints[3];
-  const bool has_w2 = ints[4];
-  const bool has_grad_s = ints[5];
-  const bool has_grad_x_sum_3 = ints[6];
-  const bool has_grad_x_sum_2 = ints[7];
-  const bool has_grad_x_sum = ints[8];
+  const bool has_grad_x_sum_3 = ints[3];
+  const bool has_grad_y = ints[4];
+  const bool has_w2 = ints[5];
+  const bool has_grad_x_sum_2 = ints[6];
+  const bool has_grad_x_sum = ints[7];
+  const bool has_grad_s = ints[8];
   const bool has_grad_rstd = ints[9];
   const Ints batch_axes = ints + ints[10];
   const Ints grad_y_batch_strides = ints + ints[11];
@@ -673,6 +667,10 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x_sum = 0.0f;
+  float lane_grad_x_sum_2 = 0.0f;
+  float lane_grad_x_sum_3 = 0.0f;
+  float lane_grad_rstd = 0.0f;
   const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
   const float mean_square = has_grad_x_sum_3 ? (row_inside ? float(mean_square_ptr[row]) : 0.0f) :
       0.0f;
@@ -680,12 +678,8 @@ inline void vjp_statistics(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long s_row = strided_offset(row, batch_axes, s_batch_strides);
   const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
-  float lane_grad_x_sum = 0.0f;
-  float lane_grad_x_sum_2 = 0.0f;
-  float lane_grad_x_sum_3 = 0.0f;
-  float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -708,35 +702,34 @@ inline void vjp_statistics(
       const bool col_inside = col < N;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float w2 = has_w2 ? w2_items[i] : 1.0f;
-      const float t1 = grad_y * w2;
       const float w = w_items[i];
       const float x = x_items[i];
       const float s = s_items[i];
+      const float grad_s = has_grad_x_sum ? (has_grad_s ? grad_s_items[i] : 0.0f) : 0.0f;
+      const float t1 = grad_y * w2;
       if (has_grad_x_sum_3) lane_grad_x_sum += col_inside ? t1 * rstd * w * x : 0.0f;
       if (has_grad_x_sum_2) lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
-      if (has_grad_x_sum) {
-        const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
-        lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      }
+      if (has_grad_x_sum) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
       if (has_grad_rstd) lane_grad_rstd += col_inside ? t1 * s : 0.0f;
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_rstd) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+    if (mask) grad_rstd_ptr[row] = grad_rstd;
   }
   if (has_grad_x_sum) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+    if (mask) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (has_grad_x_sum_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (has_grad_x_sum_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -766,12 +759,12 @@ inline void vjp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_grad_y = ints[5];
-  const bool has_w2 = ints[6];
-  const bool has_grad_s = ints[7];
-  const bool has_grad_x_sum_pieces_3 = ints[8];
-  const bool has_grad_x_sum_pieces_2 = ints[9];
-  const bool has_grad_x_sum_pieces = ints[10];
+  const bool has_grad_x_sum_pieces_3 = ints[5];
+  const bool has_grad_y = ints[6];
+  const bool has_w2 = ints[7];
+  const bool has_grad_x_sum_pieces_2 = ints[8];
+  const bool has_grad_x_sum_pieces = ints[9];
+  const bool has_grad_s = ints[10];
   const bool has_grad_rstd_pieces = ints[11];
   const Ints batch_axes = ints + ints[12];
   const Ints grad_y_batch_strides = ints + ints[13];
@@ -790,6 +783,12 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_x_sum = 0.0f;
+  float lane_grad_x_sum_2 = 0.0f;
+  float lane_grad_x_sum_3 = 0.0f;
+  float lane_grad_rstd = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
   const float mean_square = has_grad_x_sum_pieces_3 ?
       (row_inside ? float(mean_square_ptr[row]) : 0.0f) : 0.0f;
@@ -797,14 +796,8 @@ inline void vjp_pieces(
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long s_row = strided_offset(row, batch_axes, s_batch_strides);
   const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
-  float lane_grad_x_sum = 0.0f;
-  float lane_grad_x_sum_2 = 0.0f;
-  float lane_grad_x_sum_3 = 0.0f;
-  float lane_grad_rstd = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     if (has_grad_y) {
       load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
@@ -827,36 +820,35 @@ inline void vjp_pieces(
       const bool col_inside = col < piece_end;
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
       const float w2 = has_w2 ? w2_items[i] : 1.0f;
-      const float t1 = grad_y * w2;
       const float w = w_items[i];
       const float x = x_items[i];
       const float s = s_items[i];
+      const float grad_s = has_grad_x_sum_pieces ? (has_grad_s ? grad_s_items[i] : 0.0f) : 0.0f;
+      const float t1 = grad_y * w2;
       if (has_grad_x_sum_pieces_3) lane_grad_x_sum += col_inside ? t1 * rstd * w * x : 0.0f;
       if (has_grad_x_sum_pieces_2) lane_grad_x_sum_2 += col_inside ? s * w * x : 0.0f;
-      if (has_grad_x_sum_pieces) {
-        const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
-        lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
-      }
+      if (has_grad_x_sum_pieces) lane_grad_x_sum_3 += col_inside ? grad_s * w * x : 0.0f;
       if (has_grad_rstd_pieces) lane_grad_rstd += col_inside ? t1 * s : 0.0f;
     }
   }
 
   const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_rstd_pieces) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (row_inside && team.lane == 0) grad_rstd_pieces_ptr[position] = grad_rstd;
+    if (mask) grad_rstd_pieces_ptr[position] = grad_rstd;
   }
   if (has_grad_x_sum_pieces) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_pieces_ptr[position] = grad_x_sum;
+    if (mask) grad_x_sum_pieces_ptr[position] = grad_x_sum;
   }
   if (has_grad_x_sum_pieces_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_pieces_2_ptr[position] = grad_x_sum_2;
+    if (mask) grad_x_sum_pieces_2_ptr[position] = grad_x_sum_2;
   }
   if (has_grad_x_sum_pieces_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_pieces_3_ptr[position] = grad_x_sum_3;
+    if (mask) grad_x_sum_pieces_3_ptr[position] = grad_x_sum_3;
   }
 }
 
@@ -894,63 +886,57 @@ inline void vjp_join(
   float lane_grad_x_sum_2 = 0.0f;
   float lane_grad_x_sum_3 = 0.0f;
   float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_x_sum_pieces_3_items[ITEMS];
     if (has_grad_x_sum_3) {
-      load_items(grad_x_sum_pieces_3_items, grad_x_sum_pieces_3_ptr, position, 1, span, row_inside);
+      load_items(grad_x_sum_pieces_3_items, grad_x_sum_pieces_3_ptr, row * cols, 1, span,
+          row_inside);
     }
     float grad_x_sum_pieces_2_items[ITEMS];
     if (has_grad_x_sum_2) {
-      load_items(grad_x_sum_pieces_2_items, grad_x_sum_pieces_2_ptr, position, 1, span, row_inside);
+      load_items(grad_x_sum_pieces_2_items, grad_x_sum_pieces_2_ptr, row * cols, 1, span,
+          row_inside);
     }
     float grad_x_sum_pieces_items[ITEMS];
     if (has_grad_x_sum) {
-      load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * cols, 1, span, row_inside);
     }
     float grad_rstd_pieces_items[ITEMS];
     if (has_grad_rstd) {
-      load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, position, 1, span, row_inside);
+      load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, row * cols, 1, span, row_inside);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      if (has_grad_x_sum_3) {
-        const float grad_x_sum_pieces_3 = grad_x_sum_pieces_3_items[i];
-        lane_grad_x_sum += col_inside ? grad_x_sum_pieces_3 : 0.0f;
-      }
-      if (has_grad_x_sum_2) {
-        const float grad_x_sum_pieces_2 = grad_x_sum_pieces_2_items[i];
-        lane_grad_x_sum_2 += col_inside ? grad_x_sum_pieces_2 : 0.0f;
-      }
-      if (has_grad_x_sum) {
-        const float grad_x_sum_pieces = grad_x_sum_pieces_items[i];
-        lane_grad_x_sum_3 += col_inside ? grad_x_sum_pieces : 0.0f;
-      }
-      if (has_grad_rstd) {
-        const float grad_rstd_pieces = grad_rstd_pieces_items[i];
-        lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
-      }
+      const float grad_x_sum_pieces_3 = has_grad_x_sum_3 ? grad_x_sum_pieces_3_items[i] : 0.0f;
+      const float grad_x_sum_pieces_2 = has_grad_x_sum_2 ? grad_x_sum_pieces_2_items[i] : 0.0f;
+      const float grad_x_sum_pieces = has_grad_x_sum ? grad_x_sum_pieces_items[i] : 0.0f;
+      const float grad_rstd_pieces = has_grad_rstd ? grad_rstd_pieces_items[i] : 0.0f;
+      if (has_grad_x_sum_3) lane_grad_x_sum += col_inside ? grad_x_sum_pieces_3 : 0.0f;
+      if (has_grad_x_sum_2) lane_grad_x_sum_2 += col_inside ? grad_x_sum_pieces_2 : 0.0f;
+      if (has_grad_x_sum) lane_grad_x_sum_3 += col_inside ? grad_x_sum_pieces : 0.0f;
+      if (has_grad_rstd) lane_grad_rstd += col_inside ? grad_rstd_pieces : 0.0f;
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_grad_rstd) {
     const float grad_rstd = team_reduce<Sum>(lane_grad_rstd, team, shared);
-    if (row_inside && team.lane == 0) grad_rstd_ptr[row] = grad_rstd;
+    if (mask) grad_rstd_ptr[row] = grad_rstd;
   }
   if (has_grad_x_sum) {
     const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum_3, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_ptr[row] = grad_x_sum;
+    if (mask) grad_x_sum_ptr[row] = grad_x_sum;
   }
   if (has_grad_x_sum_2) {
     const float grad_x_sum_2 = team_reduce<Sum>(lane_grad_x_sum_2, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_2_ptr[row] = grad_x_sum_2;
+    if (mask) grad_x_sum_2_ptr[row] = grad_x_sum_2;
   }
   if (has_grad_x_sum_3) {
     const float grad_x_sum_3 = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-    if (row_inside && team.lane == 0) grad_x_sum_3_ptr[row] = grad_x_sum_3;
+    if (mask) grad_x_sum_3_ptr[row] = grad_x_sum_3;
   }
 }
 
@@ -991,15 +977,15 @@ inline void vjp_wide(
   const long N = ints[3];
   const long strips = ints[4];
   const long tiles_2 = ints[5];
-  const bool has_grad_y = ints[6];
-  const bool has_grad_s = ints[7];
-  const bool has_w2 = ints[8];
-  const bool has_scale = ints[9];
-  const bool has_grad_w_partial = ints[10];
-  const bool has_grad_scale_partial = ints[11];
-  const bool has_grad_w2_partial = ints[12];
-  const bool has_grad_h = ints[13];
-  const bool has_grad_x = ints[14];
+  const bool has_grad_h = ints[6];
+  const bool has_grad_y = ints[7];
+  const bool has_grad_s = ints[8];
+  const bool has_w2 = ints[9];
+  const bool has_scale = ints[10];
+  const bool has_grad_x = ints[11];
+  const bool has_grad_w_partial = ints[12];
+  const bool has_grad_scale_partial = ints[13];
+  const bool has_grad_w2_partial = ints[14];
   const bool h_is_stretched = ints[15];
   const bool x_is_stretched = ints[16];
   const Ints batch_axes = ints + ints[17];
@@ -1010,40 +996,51 @@ inline void vjp_wide(
   const Ints grad_y_batch_strides = ints + ints[22];
   const long grad_y_n_stride = ints[23];
   const long w2_n_stride = ints[24];
-  const Ints x_batch_strides = ints + ints[25];
-  const long x_n_stride = ints[26];
-  const Ints h_batch_strides = ints + ints[27];
-  const long h_n_stride = ints[28];
-  const long w_n_stride = ints[29];
+  const long w_n_stride = ints[25];
+  const Ints x_batch_strides = ints + ints[26];
+  const long x_n_stride = ints[27];
+  const Ints h_batch_strides = ints + ints[28];
+  const long h_n_stride = ints[29];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
   const long strip = block;
   const bool strip_inside = strip < strips;
-  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
-  const float t1 = scale / float(N);
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_w_sum_items[ITEMS] = {};
+  float grad_scale_sum = 0.0f;
+  float grad_w2_sum_items[ITEMS] = {};
   float w2_items[ITEMS];
   if (has_grad_y && has_w2) load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
+  const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
-  float grad_w_sum[ITEMS] = {};
-  float grad_scale_sum = 0.0f;
-  float grad_w2_sum[ITEMS] = {};
-
+  const float t1 = scale / float(N);
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float grad_h_items[ITEMS];
+    float grad_x_items[ITEMS];
     const long grad_s_row = has_grad_s ? strided_offset(row, batch_axes, grad_s_batch_strides) : 0;
+    float grad_s_items[ITEMS];
+    if (has_grad_s) {
+      load_items(grad_s_items, grad_s_ptr, grad_s_row, grad_s_n_stride, span, row_inside);
+    }
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const float grad_rstd = has_grad_y ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
     const float t2 = has_grad_y ? rstd / float(N) / mean_square * grad_rstd : 0.0f;
     const long s_row = strided_offset(row, batch_axes, s_batch_strides);
+    float s_items[ITEMS];
+    load_items(s_items, s_ptr, s_row, s_n_stride, span, row_inside);
     const long grad_y_row = has_grad_y ? strided_offset(row, batch_axes, grad_y_batch_strides) : 0;
+    float grad_y_items[ITEMS];
+    if (has_grad_y) {
+      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+    }
     const float mean_square_2 = row_inside ? float(mean_square_2_ptr[row]) : 0.0f;
     const float rstd_2 = precise::rsqrt(mean_square_2);
     const float grad_x_sum = has_grad_s ? (row_inside ? float(grad_x_sum_ptr[row]) : 0.0f) : 0.0f;
@@ -1054,74 +1051,59 @@ inline void vjp_wide(
         (row_inside ? float(grad_x_sum_3_ptr[row]) : 0.0f) : 0.0f;
     const float t4 = t1 * (has_grad_y ? t3 + grad_x_sum_3 : t3) / mean_square_2;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-    const long position = row * N;
-    float grad_s_items[ITEMS];
-    if (has_grad_s) {
-      load_items(grad_s_items, grad_s_ptr, grad_s_row, grad_s_n_stride, span, row_inside);
-    }
-    float s_items[ITEMS];
-    load_items(s_items, s_ptr, s_row, s_n_stride, span, row_inside);
-    float grad_y_items[ITEMS];
-    if (has_grad_y) {
-      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    }
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
+    const long h_row = strided_offset(row, batch_axes, h_batch_strides);
     float h_items[ITEMS];
     if (has_grad_scale_partial) {
       load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
     }
-    float grad_h_items[ITEMS];
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float grad_s = has_grad_s ? grad_s_items[i] : 0.0f;
       const float s = s_items[i];
-      const float t5 = grad_s - (has_grad_y ? t2 * s : 0.0f);
       const float grad_y = has_grad_y ? grad_y_items[i] : 0.0f;
-      const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
-      const float grad_s_2 = has_grad_y ? t5 + grad_y * w2 * rstd : t5;
-      const float grad_h = grad_s_2 * scale;
       const float w = w_items[i];
       const float x = x_items[i];
-      const float t6 = x * rstd_2;
+      const float w2 = has_grad_y ? (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
+      const float h = has_grad_scale_partial ? h_items[i] : 0.0f;
+      const float t5 = grad_s - (has_grad_y ? t2 * s : 0.0f);
+      const float grad_s_2 = has_grad_y ? t5 + grad_y * w2 * rstd : t5;
+      const float grad_h = grad_s_2 * scale;
       if (has_grad_h) grad_h_items[i] = grad_h;
+      const float t6 = x * rstd_2;
       if (has_grad_x) {
         const float grad_x = w * rstd_2 * grad_h - t4 * t6;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_w_partial) grad_w_sum[i] += row_inside ? grad_h * t6 : 0.0f;
+      if (has_grad_w_partial) grad_w_sum_items[i] += row_inside ? grad_h * t6 : 0.0f;
       if (has_grad_scale_partial) {
-        const float h = h_items[i];
         const float rms_norm_out = t6 * w;
         grad_scale_sum += row_inside && col_inside ? grad_s_2 * (h + rms_norm_out) : 0.0f;
       }
-      if (has_grad_w2_partial) grad_w2_sum[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
+      if (has_grad_w2_partial) grad_w2_sum_items[i] += row_inside ? grad_y * (s * rstd) : 0.0f;
     }
     if (has_grad_h) {
       if (h_is_stretched) {
-        store_items(grad_h_items, reinterpret_cast<device float*>(grad_h_ptr), position, 1, span,
+        store_items(grad_h_items, reinterpret_cast<device float*>(grad_h_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_h_items, grad_h_ptr, position, 1, span, row_inside);
+        store_items(grad_h_items, grad_h_ptr, row * N, 1, span, row_inside);
       }
     }
     if (has_grad_x) {
       if (x_is_stretched) {
-        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * N, 1, span,
             row_inside);
       } else {
-        store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+        store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
       }
     }
   }
-
-  const long position_2 = strip * N;
   if (has_grad_w_partial) {
-    store_items(grad_w_sum, grad_w_partial_ptr, position_2, 1, span, strip_inside);
+    store_items(grad_w_sum_items, grad_w_partial_ptr, strip * N, 1, span, strip_inside);
   }
   if (has_grad_scale_partial) {
     const float grad_scale_partial = team_reduce<Sum>(grad_scale_sum, team, shared);
@@ -1129,7 +1111,7 @@ inline void vjp_wide(
         grad_scale_partial;
   }
   if (has_grad_w2_partial) {
-    store_items(grad_w2_sum, grad_w2_partial_ptr, position_2, 1, span, strip_inside);
+    store_items(grad_w2_sum_items, grad_w2_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -1162,44 +1144,44 @@ inline void vjp_finish(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const bool holds = row < N;
   float lane_grad_w2 = 0.0f;
   float lane_grad_scale = 0.0f;
   float lane_grad_w = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  const bool holds = row < N;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < cols;
-      const bool holds_2 = col < strips_2;
       const long position = col * N + row;
+      const bool holds_2 = col < strips_2;
       const bool mask = holds && holds_2 && row_inside && col_inside;
+      const float grad_w2_partial_taken = has_grad_w2 ?
+          (mask ? float(grad_w2_partial_ptr[position]) : 0.0f) : 0.0f;
+      const long t1 = has_grad_scale ? index_quotient(col, tiles_2) : 0;
+      const long t2 = has_grad_scale ? index_remainder(col, tiles_2) : 0;
+      const bool mask_2 = has_grad_scale ? t1 < strips_2 && t2 < tiles_2 && col_inside : false;
+      const long position_2 = has_grad_scale ? t1 * tiles_2 + t2 : 0;
+      const float grad_scale_partial_taken = has_grad_scale ?
+          (mask_2 ? float(grad_scale_partial_ptr[position_2]) : 0.0f) : 0.0f;
+      const float grad_w_partial_taken = has_grad_w ?
+          (mask ? float(grad_w_partial_ptr[position]) : 0.0f) : 0.0f;
       if (has_grad_w2) {
-        const float grad_w2_partial_taken = mask ? float(grad_w2_partial_ptr[position]) : 0.0f;
         lane_grad_w2 += col_inside ? (holds_2 ? grad_w2_partial_taken : 0.0f) : 0.0f;
       }
       if (has_grad_scale) {
-        const long t1 = index_quotient(col, tiles_2);
-        const long t2 = index_remainder(col, tiles_2);
-        const bool mask_2 = t1 < strips_2 && t2 < tiles_2 && col_inside;
-        const long position_2 = t1 * tiles_2 + t2;
-        const float grad_scale_partial_taken = mask_2 ? float(grad_scale_partial_ptr[position_2]) :
-            0.0f;
         const float t3 = col < strips_2 * tiles_2 ? grad_scale_partial_taken : 0.0f;
         lane_grad_scale += col_inside ? t3 : 0.0f;
       }
-      if (has_grad_w) {
-        const float grad_w_partial_taken = mask ? float(grad_w_partial_ptr[position]) : 0.0f;
-        lane_grad_w += col_inside ? (holds_2 ? grad_w_partial_taken : 0.0f) : 0.0f;
-      }
+      if (has_grad_w) lane_grad_w += col_inside ? (holds_2 ? grad_w_partial_taken : 0.0f) : 0.0f;
     }
   }
 
-  const bool mask_3 = row_inside && holds;
+  const bool mask_3 = row_inside && holds && team.lane == 0;
   if (has_grad_w) {
     const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
-    if (mask_3 && team.lane == 0) grad_w_ptr[row] = W(grad_w);
+    if (mask_3) grad_w_ptr[row] = W(grad_w);
   }
   if (has_grad_scale) {
     const float grad_scale = team_reduce<Sum>(lane_grad_scale, team, shared);
@@ -1207,7 +1189,7 @@ inline void vjp_finish(
   }
   if (has_grad_w2) {
     const float grad_w2 = team_reduce<Sum>(lane_grad_w2, team, shared);
-    if (mask_3 && team.lane == 0) grad_w2_ptr[row] = W(grad_w2);
+    if (mask_3) grad_w2_ptr[row] = W(grad_w2);
   }
 }
 
@@ -1238,13 +1220,13 @@ inline void jvp(
   const long rows = ints[1];
   const long N = ints[2];
   const bool has_tangent_x = ints[3];
-  const bool has_tangent_scale = ints[4];
+  const bool has_tangent_h = ints[4];
   const bool has_tangent_w = ints[5];
-  const bool has_tangent_h = ints[6];
+  const bool has_tangent_scale = ints[6];
   const bool has_scale = ints[7];
-  const bool has_w2 = ints[8];
-  const bool has_tangent_w2 = ints[9];
-  const bool has_tangent_s = ints[10];
+  const bool has_tangent_s = ints[8];
+  const bool has_w2 = ints[9];
+  const bool has_tangent_w2 = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints tangent_x_batch_strides = ints + ints[12];
   const long tangent_x_n_stride = ints[13];
@@ -1266,15 +1248,15 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_tangent_s_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -1282,64 +1264,68 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    if (has_tangent_x) {
-      const float tangent_x = tangent_x_items[i];
-      lane_tangent_s_sum += col_inside ? tangent_x * x : 0.0f;
-    }
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    if (has_tangent_x) lane_tangent_s_sum += col_inside ? tangent_x * x : 0.0f;
     lane_mean_square_sum += col_inside ? x * x : 0.0f;
   }
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_mean_square_sum_2 = 0.0f;
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   const long tangent_h_row = has_tangent_h ?
       strided_offset(row, batch_axes, tangent_h_batch_strides) : 0;
-  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  const float mean_square = mean_square_sum / float(N) + eps;
-  const float rstd = precise::rsqrt(mean_square);
-  const float t1 = has_tangent_x ? scale * rstd : 0.0f;
-  const float tangent_scale = has_tangent_scale ? float(tangent_scale_ptr[0]) : 0.0f;
-  const long h_row = strided_offset(row, batch_axes, h_batch_strides);
-  const float tangent_s_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_s_sum, team, shared) :
-      0.0f;
-  const float t2 = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square : 0.0f;
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum_2 = 0.0f;
   float tangent_h_items[ITEMS];
   if (has_tangent_h) {
     load_items(tangent_h_items, tangent_h_ptr, tangent_h_row, tangent_h_n_stride, span, row_inside);
   }
+  const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
+  const float mean_square = mean_square_sum / float(N) + eps;
+  const float rstd = precise::rsqrt(mean_square);
+  const float t1 = has_tangent_x ? scale * rstd : 0.0f;
   float w_items[ITEMS];
   load_items(w_items, w_ptr, 0, w_n_stride, span, true);
   float tangent_w_items[ITEMS];
   if (has_tangent_w) {
     load_items(tangent_w_items, tangent_w_ptr, 0, tangent_w_n_stride, span, true);
   }
+  const float tangent_scale = has_tangent_scale ? float(tangent_scale_ptr[0]) : 0.0f;
+  const long h_row = strided_offset(row, batch_axes, h_batch_strides);
   float h_items[ITEMS];
   load_items(h_items, h_ptr, h_row, h_n_stride, span, row_inside);
+  const float tangent_s_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_s_sum, team, shared) :
+      0.0f;
+  const float t2 = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
-    const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
     const float w = w_items[i];
-    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const float t3 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-    const float t4 = (has_tangent_h ? scale * tangent_h : 0.0f) + t3;
-    const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
     const float x = x_items[i];
-    const float t5 = x * rstd;
-    const float t6 = has_tangent_w ? t4 + scale * tangent_w * t5 : t4;
     const float h = h_items[i];
-    const float rms_norm_out = t5 * w;
-    const float t7 = h + rms_norm_out;
-    const float t8 = has_tangent_scale ? t6 + tangent_scale * t7 : t6;
-    const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
-    const float s = float(T(t7 * scale));
+    const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
+    const float t3 = x * rstd;
+    const float rms_norm_out = t3 * w;
+    const float t4 = h + rms_norm_out;
+    const float s = float(T(t4 * scale));
     if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
+      const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
+      const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
+      const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
+      const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
+      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
       lane_tangent_y_sum += col_inside ? tangent_s * s : 0.0f;
     }
     lane_mean_square_sum_2 += col_inside ? s * s : 0.0f;
   }
 
+  float tangent_s_items[ITEMS];
+  float tangent_y_items[ITEMS];
+  float w2_items[ITEMS];
+  if ((has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) && has_w2) {
+    load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
+  }
   const float mean_square_sum_2 = team_reduce<Sum>(lane_mean_square_sum_2, team, shared);
   const float mean_square_2 = mean_square_sum_2 / float(N) + eps2;
   const float rstd_2 = precise::rsqrt(mean_square_2);
@@ -1347,49 +1333,42 @@ inline void jvp(
       has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
   const float t9 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
       tangent_y_sum / float(N) / mean_square_2 : 0.0f;
-  const long position = row * N;
-  float w2_items[ITEMS];
-  if ((has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) && has_w2) {
-    load_items(w2_items, w2_ptr, 0, w2_n_stride, span, true);
-  }
   float tangent_w2_items[ITEMS];
   if (has_tangent_w2) {
     load_items(tangent_w2_items, tangent_w2_ptr, 0, tangent_w2_n_stride, span, true);
   }
-  float tangent_s_items[ITEMS];
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
     const float w = w_items[i];
-    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const float t3 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-    const float t4 = (has_tangent_h ? scale * tangent_h : 0.0f) + t3;
-    const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
     const float x = x_items[i];
-    const float t5 = x * rstd;
-    const float t6 = has_tangent_w ? t4 + scale * tangent_w * t5 : t4;
     const float h = h_items[i];
-    const float rms_norm_out = t5 * w;
-    const float t7 = h + rms_norm_out;
-    const float t8 = has_tangent_scale ? t6 + tangent_scale * t7 : t6;
-    const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
-    if (has_tangent_s) tangent_s_items[i] = tangent_s;
+    const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
     const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
         (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
-    const float s = float(T(t7 * scale));
+    const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
+    const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
+    const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
+    const float t3 = x * rstd;
+    const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
+    const float rms_norm_out = t3 * w;
+    const float t4 = h + rms_norm_out;
+    const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
+    const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+    if (has_tangent_s) tangent_s_items[i] = tangent_s;
+    const float s = float(T(t4 * scale));
     const float t10 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? w2 *
         rstd_2 * (tangent_s - t9 * s) : 0.0f;
-    const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
     const float t11 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? t10 :
         0.0f;
     const float tangent_y = t11 + (has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f);
     tangent_y_items[i] = tangent_y;
   }
   if (has_tangent_s) {
-    store_items(tangent_s_items, tangent_s_ptr, position, 1, span, row_inside);
+    store_items(tangent_s_items, tangent_s_ptr, row * N, 1, span, row_inside);
   }
-  store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
+  store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
 }
 
 // Rows of any width, a tile at a time.
@@ -1419,13 +1398,13 @@ inline void jvp_wide(
   const long rows = ints[1];
   const long N = ints[2];
   const bool has_tangent_x = ints[3];
-  const bool has_tangent_scale = ints[4];
+  const bool has_tangent_h = ints[4];
   const bool has_tangent_w = ints[5];
-  const bool has_tangent_h = ints[6];
+  const bool has_tangent_scale = ints[6];
   const bool has_scale = ints[7];
-  const bool has_w2 = ints[8];
-  const bool has_tangent_w2 = ints[9];
-  const bool has_tangent_s = ints[10];
+  const bool has_tangent_s = ints[8];
+  const bool has_w2 = ints[9];
+  const bool has_tangent_w2 = ints[10];
   const Ints batch_axes = ints + ints[11];
   const Ints tangent_x_batch_strides = ints + ints[12];
   const long tangent_x_n_stride = ints[13];
@@ -1446,13 +1425,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_s_sum = 0.0f;
+  float lane_mean_square_sum = 0.0f;
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  float lane_tangent_s_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1465,14 +1444,14 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      if (has_tangent_x) {
-        const float tangent_x = tangent_x_items[i];
-        lane_tangent_s_sum += col_inside ? tangent_x * x : 0.0f;
-      }
+      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      if (has_tangent_x) lane_tangent_s_sum += col_inside ? tangent_x * x : 0.0f;
       lane_mean_square_sum += col_inside ? x * x : 0.0f;
     }
   }
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_mean_square_sum_2 = 0.0f;
   const float scale = has_scale ? float(scale_ptr[0]) : 1.0f;
   const long tangent_h_row = has_tangent_h ?
       strided_offset(row, batch_axes, tangent_h_batch_strides) : 0;
@@ -1485,10 +1464,8 @@ inline void jvp_wide(
   const float tangent_s_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_s_sum, team, shared) :
       0.0f;
   const float t2 = has_tangent_x ? scale / float(N) * tangent_s_sum / mean_square : 0.0f;
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum_2 = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_h_items[ITEMS];
     if (has_tangent_h) {
       load_items(tangent_h_items, tangent_h_ptr, tangent_h_row, tangent_h_n_stride, span,
@@ -1513,22 +1490,22 @@ inline void jvp_wide(
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < N;
-      const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
       const float w = w_items[i];
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float t3 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-      const float t4 = (has_tangent_h ? scale * tangent_h : 0.0f) + t3;
-      const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
       const float x = x_items[i];
-      const float t5 = x * rstd;
-      const float t6 = has_tangent_w ? t4 + scale * tangent_w * t5 : t4;
       const float h = h_items[i];
-      const float rms_norm_out = t5 * w;
-      const float t7 = h + rms_norm_out;
-      const float t8 = has_tangent_scale ? t6 + tangent_scale * t7 : t6;
-      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
-      const float s = float(T(t7 * scale));
+      const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
+      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
+      const float t3 = x * rstd;
+      const float rms_norm_out = t3 * w;
+      const float t4 = h + rms_norm_out;
+      const float s = float(T(t4 * scale));
       if (has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale) {
+        const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
+        const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
+        const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
+        const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
+        const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
         lane_tangent_y_sum += col_inside ? tangent_s * s : 0.0f;
       }
       lane_mean_square_sum_2 += col_inside ? s * s : 0.0f;
@@ -1542,9 +1519,10 @@ inline void jvp_wide(
       has_tangent_scale ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) : 0.0f;
   const float t9 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
       tangent_y_sum / float(N) / mean_square_2 : 0.0f;
-  const long position = row * N;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_s_items[ITEMS];
+    float tangent_y_items[ITEMS];
     float tangent_h_items[ITEMS];
     if (has_tangent_h) {
       load_items(tangent_h_items, tangent_h_ptr, tangent_h_row, tangent_h_n_stride, span,
@@ -1573,40 +1551,38 @@ inline void jvp_wide(
     if (has_tangent_w2) {
       load_items(tangent_w2_items, tangent_w2_ptr, 0, tangent_w2_n_stride, span, true);
     }
-    float tangent_s_items[ITEMS];
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
-      const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
       const float w = w_items[i];
-      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float t3 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
-      const float t4 = (has_tangent_h ? scale * tangent_h : 0.0f) + t3;
-      const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
       const float x = x_items[i];
-      const float t5 = x * rstd;
-      const float t6 = has_tangent_w ? t4 + scale * tangent_w * t5 : t4;
       const float h = h_items[i];
-      const float rms_norm_out = t5 * w;
-      const float t7 = h + rms_norm_out;
-      const float t8 = has_tangent_scale ? t6 + tangent_scale * t7 : t6;
-      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
-      if (has_tangent_s) tangent_s_items[i] = tangent_s;
+      const float tangent_h = has_tangent_h ? tangent_h_items[i] : 0.0f;
+      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      const float tangent_w = has_tangent_w ? tangent_w_items[i] : 0.0f;
       const float w2 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
           (has_w2 ? w2_items[i] : 1.0f) : 0.0f;
-      const float s = float(T(t7 * scale));
+      const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
+      const float t5 = has_tangent_x ? t1 * w * tangent_x : 0.0f;
+      const float t6 = (has_tangent_h ? scale * tangent_h : 0.0f) + t5;
+      const float t3 = x * rstd;
+      const float t7 = has_tangent_w ? t6 + scale * tangent_w * t3 : t6;
+      const float rms_norm_out = t3 * w;
+      const float t4 = h + rms_norm_out;
+      const float t8 = has_tangent_scale ? t7 + tangent_scale * t4 : t7;
+      const float tangent_s = has_tangent_x ? t8 - t2 * rms_norm_out : t8;
+      if (has_tangent_s) tangent_s_items[i] = tangent_s;
+      const float s = float(T(t4 * scale));
       const float t10 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ? w2 *
           rstd_2 * (tangent_s - t9 * s) : 0.0f;
-      const float tangent_w2 = has_tangent_w2 ? tangent_w2_items[i] : 0.0f;
       const float t11 = has_tangent_h || has_tangent_x || has_tangent_w || has_tangent_scale ?
           t10 : 0.0f;
       const float tangent_y = t11 + (has_tangent_w2 ? tangent_w2 * (s * rstd_2) : 0.0f);
       tangent_y_items[i] = tangent_y;
     }
     if (has_tangent_s) {
-      store_items(tangent_s_items, tangent_s_ptr, position, 1, span, row_inside);
+      store_items(tangent_s_items, tangent_s_ptr, row * N, 1, span, row_inside);
     }
-    store_items(tangent_y_items, tangent_y_ptr, position, 1, span, row_inside);
+    store_items(tangent_y_items, tangent_y_ptr, row * N, 1, span, row_inside);
   }
 }
 

@@ -220,8 +220,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_mean_square_sum = 0.0f;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -232,12 +232,12 @@ inline void forward(
     lane_mean_square_sum += col_inside ? x * x : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
   float weight_items[ITEMS];
   if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -246,7 +246,6 @@ inline void forward(
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * N, 1, span, row_inside);
-
   if (has_mean_square) {
     if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -280,10 +279,10 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -298,13 +297,13 @@ inline void forward_wide(
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -314,7 +313,6 @@ inline void forward_wide(
     }
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_mean_square) {
     if (row_inside && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -344,12 +342,12 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_mean_square_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -399,8 +397,8 @@ inline void forward_join(
   const bool row_inside = piece < pieces;
 
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float mean_square_sum_pieces_items[ITEMS];
     load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
         row_inside);
@@ -413,19 +411,19 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     float weight_items[ITEMS];
     if (has_weight) load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -435,7 +433,6 @@ inline void forward_join(
     }
     store_items(y_items, y_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_mean_square) {
     if (row_inside && piece == 0 && team.lane == 0) mean_square_ptr[row] = mean_square;
   }
@@ -460,8 +457,8 @@ inline void vjp(
   const long rows = ints[1];
   const long N = ints[2];
   const long strips = ints[3];
-  const bool has_weight = ints[4];
-  const bool has_grad_x = ints[5];
+  const bool has_grad_x = ints[4];
+  const bool has_weight = ints[5];
   const bool has_grad_weight_partial = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints grad_y_batch_strides = ints + ints[8];
@@ -471,64 +468,60 @@ inline void vjp(
   const long x_n_stride = ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, N);
-  const long strip = block;
+  const long strip = team.index;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_x && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
-    const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float lane_grad_rstd = 0.0f;
+    const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+    const long x_row = strided_offset(row, batch_axes, x_batch_strides);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < N;
-      const float grad_y = grad_y_items[i];
-      const float x = x_items[i];
-      if (has_grad_x) {
+    if (has_grad_x) {
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < N;
+        const float grad_y = grad_y_items[i];
         const float weight = has_weight ? weight_items[i] : 1.0f;
+        const float x = x_items[i];
         const float t1 = grad_y * weight;
         lane_grad_rstd += col_inside ? t1 * x : 0.0f;
       }
     }
-
+    float grad_x_items[ITEMS];
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const float grad_rstd = has_grad_x ? team_reduce<Sum>(lane_grad_rstd, team, shared) : 0.0f;
     const float t2 = grad_rstd / float(N) / mean_square;
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float t3 = x * rstd;
       if (has_grad_x) {
-        const float weight = has_weight ? weight_items[i] : 1.0f;
         const float t1 = grad_y * weight;
         const float grad_x = rstd * t1 - t2 * t3;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * t3 : 0.0f;
+      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t3 : 0.0f;
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -560,11 +553,11 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_rstd = 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -617,13 +610,13 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_grad_rstd = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float weight_items[ITEMS];
@@ -665,8 +658,8 @@ inline void vjp_join(
   const bool row_inside = row < rows;
 
   float lane_grad_rstd = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_rstd_pieces_items[ITEMS];
     load_items(grad_rstd_pieces_items, grad_rstd_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -702,61 +695,59 @@ inline void vjp_wide(
   const long rows = ints[2];
   const long N = ints[3];
   const long strips = ints[4];
-  const bool has_weight = ints[5];
-  const bool has_grad_weight_partial = ints[6];
-  const bool has_grad_x = ints[7];
+  const bool has_grad_x = ints[5];
+  const bool has_weight = ints[6];
+  const bool has_grad_weight_partial = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
   const long grad_y_n_stride = ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_n_stride = ints[12];
-  const long weight_n_stride = ints[13];
+  const long weight_n_stride = ints[11];
+  const Ints x_batch_strides = ints + ints[12];
+  const long x_n_stride = ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, N);
   const long strip = block;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, N);
+
+  float grad_weight_sum_items[ITEMS] = {};
   float weight_items[ITEMS];
   if (has_grad_x && has_weight) {
     load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
   }
-  float grad_weight_sum[ITEMS] = {};
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float grad_x_items[ITEMS];
     const float mean_square = row_inside ? float(mean_square_ptr[row]) : 0.0f;
     const float rstd = precise::rsqrt(mean_square);
     const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+    float grad_y_items[ITEMS];
+    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     const float grad_rstd = has_grad_x ? (row_inside ? float(grad_rstd_ptr[row]) : 0.0f) : 0.0f;
     const float t1 = grad_rstd / float(N) / mean_square;
     const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float grad_y = grad_y_items[i];
       const float x = x_items[i];
+      const float weight = has_grad_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float t2 = x * rstd;
       if (has_grad_x) {
-        const float weight = has_weight ? weight_items[i] : 1.0f;
         const float grad_x = rstd * (grad_y * weight) - t1 * t2;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_weight_partial) grad_weight_sum[i] += row_inside ? grad_y * t2 : 0.0f;
+      if (has_grad_weight_partial) grad_weight_sum_items[i] += row_inside ? grad_y * t2 : 0.0f;
     }
     if (has_grad_x) store_items(grad_x_items, grad_x_ptr, row * N, 1, span, row_inside);
   }
-
   if (has_grad_weight_partial) {
-    store_items(grad_weight_sum, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
+    store_items(grad_weight_sum_items, grad_weight_partial_ptr, strip * N, 1, span, strip_inside);
   }
 }
 
@@ -780,8 +771,8 @@ inline void vjp_finish(
   const bool row_inside = row < rows;
 
   float lane_grad_weight = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_weight_partial_items[ITEMS];
     load_items(grad_weight_partial_items, grad_weight_partial_ptr, row, rows, span, row_inside);
     #pragma unroll
@@ -831,15 +822,15 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
   }
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -847,35 +838,33 @@ inline void jvp(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    if (has_tangent_x) {
-      const float tangent_x = tangent_x_items[i];
-      lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
-    }
+    const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+    if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
     lane_mean_square_sum += col_inside ? x * x : 0.0f;
   }
 
+  float tangent_y_items[ITEMS];
+  float weight_items[ITEMS];
+  if (has_tangent_x && has_weight) {
+    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
+  }
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
-  float weight_items[ITEMS];
-  if (has_tangent_x && has_weight) {
-    load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
-  }
   float tangent_weight_items[ITEMS];
   if (has_tangent_weight) {
     load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
+    const float x = x_items[i];
     const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-    const float x = x_items[i];
-    const float t2 = x * rstd;
     const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+    const float t2 = x * rstd;
     const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
     const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
     tangent_y_items[i] = tangent_y;
@@ -916,13 +905,13 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y_sum = 0.0f;
+  float lane_mean_square_sum = 0.0f;
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  float lane_tangent_y_sum = 0.0f;
-  float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -935,10 +924,8 @@ inline void jvp_wide(
       const long col = column(span, i);
       const bool col_inside = col < N;
       const float x = x_items[i];
-      if (has_tangent_x) {
-        const float tangent_x = tangent_x_items[i];
-        lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
-      }
+      const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
+      if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
       lane_mean_square_sum += col_inside ? x * x : 0.0f;
     }
   }
@@ -949,8 +936,9 @@ inline void jvp_wide(
   const float tangent_y_sum = has_tangent_x ? team_reduce<Sum>(lane_tangent_y_sum, team, shared) :
       0.0f;
   const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_y_items[ITEMS];
     float weight_items[ITEMS];
     if (has_tangent_x && has_weight) {
       load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
@@ -966,14 +954,13 @@ inline void jvp_wide(
     if (has_tangent_weight) {
       load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
     }
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
+      const float x = x_items[i];
       const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float x = x_items[i];
-      const float t2 = x * rstd;
       const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+      const float t2 = x * rstd;
       const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
       const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
       tangent_y_items[i] = tangent_y;
@@ -1000,8 +987,8 @@ inline void jvp_pieces(
   const long N = ints[2];
   const long pieces = ints[3];
   const long width = ints[4];
-  const bool has_tangent_x = ints[5];
-  const bool has_tangent_y_sum_pieces = ints[6];
+  const bool has_tangent_y_sum_pieces = ints[5];
+  const bool has_tangent_x = ints[6];
   const Ints batch_axes = ints + ints[7];
   const Ints tangent_x_batch_strides = ints + ints[8];
   const long tangent_x_n_stride = ints[9];
@@ -1013,15 +1000,15 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     if (has_tangent_y_sum_pieces && has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span,
@@ -1034,20 +1021,20 @@ inline void jvp_pieces(
       const long col = column(span, i);
       const bool col_inside = col < piece_end;
       const float x = x_items[i];
-      if (has_tangent_y_sum_pieces) {
-        const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-        lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
-      }
+      const float tangent_x = has_tangent_y_sum_pieces ?
+          (has_tangent_x ? tangent_x_items[i] : 0.0f) : 0.0f;
+      if (has_tangent_y_sum_pieces) lane_tangent_y_sum += col_inside ? tangent_x * x : 0.0f;
       lane_mean_square_sum += col_inside ? x * x : 0.0f;
     }
   }
 
-  const long position = row * pieces + piece;
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
-  if (row_inside && team.lane == 0) mean_square_sum_pieces_ptr[position] = mean_square_sum;
+  const long position = row * pieces + piece;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) mean_square_sum_pieces_ptr[position] = mean_square_sum;
   if (has_tangent_y_sum_pieces) {
     const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-    if (row_inside && team.lane == 0) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
+    if (mask) tangent_y_sum_pieces_ptr[position] = tangent_y_sum;
   }
 }
 
@@ -1092,30 +1079,29 @@ inline void jvp_join(
 
   float lane_tangent_y_sum = 0.0f;
   float lane_mean_square_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float tangent_y_sum_pieces_items[ITEMS];
     if (has_tangent_x) {
-      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, position, 1, span,
+      load_items(tangent_y_sum_pieces_items, tangent_y_sum_pieces_ptr, row * pieces, 1, span,
           row_inside);
     }
     float mean_square_sum_pieces_items[ITEMS];
-    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, position, 1, span,
+    load_items(mean_square_sum_pieces_items, mean_square_sum_pieces_ptr, row * pieces, 1, span,
         row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
-      if (has_tangent_x) {
-        const float tangent_y_sum_pieces = tangent_y_sum_pieces_items[i];
-        lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
-      }
       const float mean_square_sum_pieces = mean_square_sum_pieces_items[i];
+      const float tangent_y_sum_pieces = has_tangent_x ? tangent_y_sum_pieces_items[i] : 0.0f;
+      if (has_tangent_x) lane_tangent_y_sum += col_inside ? tangent_y_sum_pieces : 0.0f;
       lane_mean_square_sum += col_inside ? mean_square_sum_pieces : 0.0f;
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const float mean_square_sum = team_reduce<Sum>(lane_mean_square_sum, team, shared);
   const float mean_square = mean_square_sum / float(N) + eps;
   const float rstd = precise::rsqrt(mean_square);
@@ -1125,10 +1111,9 @@ inline void jvp_join(
       0.0f;
   const float t1 = has_tangent_x ? tangent_y_sum / float(N) / mean_square : 0.0f;
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float tangent_y_items[ITEMS];
     float weight_items[ITEMS];
     if (has_tangent_x && has_weight) {
       load_items(weight_items, weight_ptr, 0, weight_n_stride, span, true);
@@ -1144,14 +1129,13 @@ inline void jvp_join(
     if (has_tangent_weight) {
       load_items(tangent_weight_items, tangent_weight_ptr, 0, tangent_weight_n_stride, span, true);
     }
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
+      const float x = x_items[i];
       const float weight = has_tangent_x ? (has_weight ? weight_items[i] : 1.0f) : 0.0f;
       const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
-      const float x = x_items[i];
-      const float t2 = x * rstd;
       const float tangent_weight = has_tangent_weight ? tangent_weight_items[i] : 0.0f;
+      const float t2 = x * rstd;
       const float t3 = has_tangent_x ? weight * (rstd * tangent_x - t1 * t2) : 0.0f;
       const float tangent_y = t3 + (has_tangent_weight ? tangent_weight * t2 : 0.0f);
       tangent_y_items[i] = tangent_y;

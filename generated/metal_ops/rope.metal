@@ -222,18 +222,18 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float y_items[ITEMS];
   const long t1 = index_quotient(row, L);
   const long b = index_quotient(t1, batch);
   const long batch_2 = index_remainder(t1, batch);
   const long x_row = strided_offset(batch_2, batch_axes, x_batch_strides);
   const long l = index_remainder(row, L);
-  const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
-  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   const long x_offset = b * x_b_stride + x_row + l * x_l_stride;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_d_stride, span, row_inside);
-  float y_items[ITEMS];
+  const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
+  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
+  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -241,22 +241,22 @@ inline void forward(
     const float x = x_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
     const long t4 = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const bool in_range = partner >= 0 && partner < D;
+    const bool mask = in_range && row_inside && col_inside;
+    const float x_taken = mask ? float(x_ptr[x_offset + partner * x_d_stride]) : 0.0f;
     const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask = has_freqs ? in_range && col_inside : false;
-    const float freqs_taken = has_freqs ? (mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
-        0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range ? freqs_taken : 1.0f) : 0.0f;
+    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
+    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
+    const float freqs_taken = has_freqs ?
+        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
+    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
     const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
     const float angle = t2 * frequency;
     const float cosine = precise::cos(angle);
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
-    const bool in_range_2 = partner >= 0 && partner < D;
-    const bool mask_2 = in_range_2 && row_inside && col_inside;
-    const float x_taken = mask_2 ? float(x_ptr[x_offset + partner * x_d_stride]) : 0.0f;
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;
-    const float y = col < dims ? x * cosine + (in_range_2 ? x_taken : 0.0f) * sine : x;
+    const float y = col < dims ? x * cosine + (in_range ? x_taken : 0.0f) * sine : x;
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, row * D, 1, span, row_inside);
@@ -302,18 +302,18 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float grad_x_items[ITEMS];
   const long t1 = index_quotient(row, L);
   const long b = index_quotient(t1, batch);
   const long batch_2 = index_remainder(t1, batch);
   const long grad_y_row = strided_offset(batch_2, batch_axes, grad_y_batch_strides);
   const long l = index_remainder(row, L);
-  const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
-  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
-  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   const long grad_y_offset = b * grad_y_b_stride + grad_y_row + l * grad_y_l_stride;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_d_stride, span, row_inside);
-  float grad_x_items[ITEMS];
+  const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
+  const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
+  const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -321,23 +321,23 @@ inline void vjp(
     const float grad_y = grad_y_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
     const long t4 = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const bool in_range = partner >= 0 && partner < D;
+    const long grad_y_offset_2 = grad_y_offset + partner * grad_y_d_stride;
+    const bool mask = in_range && row_inside && col_inside;
+    const float grad_y_taken = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask = has_freqs ? in_range && col_inside : false;
-    const float freqs_taken = has_freqs ? (mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
-        0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range ? freqs_taken : 1.0f) : 0.0f;
+    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
+    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
+    const float freqs_taken = has_freqs ?
+        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
+    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
     const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
     const float angle = t2 * frequency;
     const float cosine = precise::cos(angle);
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
-    const bool in_range_2 = partner >= 0 && partner < D;
-    const long grad_y_offset_2 = grad_y_offset + partner * grad_y_d_stride;
-    const bool mask_2 = in_range_2 && row_inside && col_inside;
-    const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;
-    const float t6 = grad_y * cosine - (in_range_2 ? grad_y_taken * sine : 0.0f);
+    const float t6 = grad_y * cosine - (in_range ? grad_y_taken * sine : 0.0f);
     const float grad_x = col < dims ? t6 : grad_y;
     grad_x_items[i] = grad_x;
   }
@@ -384,20 +384,19 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float tangent_y_items[ITEMS];
   const long t1 = index_quotient(row, L);
   const long b = index_quotient(t1, batch);
   const long batch_2 = index_remainder(t1, batch);
   const long tangent_x_row = strided_offset(batch_2, batch_axes, tangent_x_batch_strides);
   const long l = index_remainder(row, L);
+  const long tangent_x_offset = b * tangent_x_b_stride + tangent_x_row + l * tangent_x_l_stride;
+  float tangent_x_items[ITEMS];
+  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_d_stride, span,
+      row_inside);
   const I offset = has_offset ? (row_inside ? I(offset_ptr[b * offset_b_stride]) : I(0)) : I(0);
   const float t2 = float(long(offset) + l) * (forward ? scale : -scale);
   const float t3 = !has_freqs ? -precise::log2(base) / float(H) : 0.0f;
-  const long tangent_x_offset = b * tangent_x_b_stride + tangent_x_row;
-  const long tangent_x_offset_2 = tangent_x_offset + l * tangent_x_l_stride;
-  float tangent_x_items[ITEMS];
-  load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset_2, tangent_x_d_stride, span,
-      row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -405,23 +404,23 @@ inline void jvp(
     const float tangent_x = tangent_x_items[i];
     const bool is_first = traditional ? (col & 1) == 0 : col < H;
     const long t4 = !traditional ? col - H : 0;
+    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
+    const bool in_range = partner >= 0 && partner < D;
+    const long tangent_x_offset_2 = tangent_x_offset + partner * tangent_x_d_stride;
+    const bool mask = in_range && row_inside && col_inside;
+    const float tangent_x_taken = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
     const long pair = traditional ? shift_right(col, long(1)) : (is_first ? col : t4);
-    const bool in_range = has_freqs ? pair >= 0 && pair < H : false;
-    const bool mask = has_freqs ? in_range && col_inside : false;
-    const float freqs_taken = has_freqs ? (mask ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) :
-        0.0f;
-    const float t5 = has_freqs ? 1.0f / (in_range ? freqs_taken : 1.0f) : 0.0f;
+    const bool in_range_2 = has_freqs ? pair >= 0 && pair < H : false;
+    const bool mask_2 = has_freqs ? in_range_2 && col_inside : false;
+    const float freqs_taken = has_freqs ?
+        (mask_2 ? float(freqs_ptr[pair * freqs_h_stride]) : 0.0f) : 0.0f;
+    const float t5 = has_freqs ? 1.0f / (in_range_2 ? freqs_taken : 1.0f) : 0.0f;
     const float frequency = has_freqs ? t5 : precise::exp2(float(pair) * t3);
     const float angle = t2 * frequency;
     const float cosine = precise::cos(angle);
-    const long partner = traditional ? col ^ 1 : (is_first ? col + H : t4);
-    const bool in_range_2 = partner >= 0 && partner < D;
-    const long tangent_x_offset_3 = tangent_x_offset_2 + partner * tangent_x_d_stride;
-    const bool mask_2 = in_range_2 && row_inside && col_inside;
-    const float tangent_x_taken = mask_2 ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     const float sin_angle = precise::sin(angle);
     const float sine = is_first ? -sin_angle : sin_angle;
-    const float turned = tangent_x * cosine + (in_range_2 ? tangent_x_taken * sine : 0.0f);
+    const float turned = tangent_x * cosine + (in_range ? tangent_x_taken * sine : 0.0f);
     const float tangent_y = col < dims ? turned : tangent_x;
     tangent_y_items[i] = tangent_y;
   }

@@ -171,11 +171,12 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long t1 = index_quotient(row, S);
   const long b = index_quotient(t1, H);
   const long h = index_remainder(t1, H);
   const long s = index_remainder(row, S);
-  const long position = row * 2;
   const long x_offset = b * x_b_stride + h * x_h_stride + s * x_s_stride;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_d_stride, span, row_inside);
@@ -185,8 +186,6 @@ inline void forward(
   load_items(x_items_2, x_ptr, x_offset + x_p_stride, x_d_stride, span, row_inside);
   float sine_items[ITEMS];
   load_items(sine_items, sine_ptr, s * sine_s_stride, sine_d_stride, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float low = x_items[i];
@@ -196,6 +195,8 @@ inline void forward(
     y_items[i] = low * cosine - high * sine;
     y_items_2[i] = high * cosine + low * sine;
   }
+
+  const long position = row * 2;
   store_items(y_items, y_ptr, position * D, 1, span, row_inside);
   store_items(y_items_2, y_ptr, (position + 1) * D, 1, span, row_inside);
 }
@@ -234,11 +235,12 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long t1 = index_quotient(row, S);
   const long b = index_quotient(t1, H);
   const long h = index_remainder(t1, H);
   const long s = index_remainder(row, S);
-  const long position = row * 2;
   const long grad_y_offset = b * grad_y_b_stride + h * grad_y_h_stride + s * grad_y_s_stride;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset + grad_y_p_stride, grad_y_d_stride, span,
@@ -249,8 +251,6 @@ inline void vjp(
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset, grad_y_d_stride, span, row_inside);
   float cosine_items[ITEMS];
   load_items(cosine_items, cosine_ptr, s * cosine_s_stride, cosine_d_stride, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_taken = grad_y_items[i];
@@ -262,6 +262,8 @@ inline void vjp(
     const float grad_high = grad_y_taken * cosine - grad_y_taken_2 * sine;
     grad_x_items_2[i] = grad_high;
   }
+
+  const long position = row * 2;
   store_items(grad_x_items, grad_x_ptr, position * D, 1, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, (position + 1) * D, 1, span, row_inside);
 }
@@ -300,11 +302,12 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, D);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long t1 = index_quotient(row, S);
   const long b = index_quotient(t1, H);
   const long h = index_remainder(t1, H);
   const long s = index_remainder(row, S);
-  const long position = row * 2;
   const long tangent_x_offset = b * tangent_x_b_stride + h * tangent_x_h_stride;
   const long tangent_x_offset_2 = tangent_x_offset + s * tangent_x_s_stride;
   float tangent_x_items[ITEMS];
@@ -317,8 +320,6 @@ inline void jvp(
       tangent_x_d_stride, span, row_inside);
   float sine_items[ITEMS];
   load_items(sine_items, sine_ptr, s * sine_s_stride, sine_d_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_low = tangent_x_items[i];
@@ -328,6 +329,8 @@ inline void jvp(
     tangent_y_items[i] = tangent_low * cosine - tangent_high * sine;
     tangent_y_items_2[i] = tangent_high * cosine + tangent_low * sine;
   }
+
+  const long position = row * 2;
   store_items(tangent_y_items, tangent_y_ptr, position * D, 1, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, (position + 1) * D, 1, span, row_inside);
 }

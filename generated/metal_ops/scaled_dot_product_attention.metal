@@ -354,6 +354,7 @@ inline void bool_forward_1(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_is_allowed_sum = 0.0f;
   const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? holds && holds_2 : false;
@@ -363,9 +364,8 @@ inline void bool_forward_1(
   const long k = has_mask ? index_remainder(row, K) : 0;
   const bool mask = has_mask ? row_inside && holds && holds_2 : false;
   const bool holds_3 = has_mask ? !mask_is_packed : false;
-  float lane_is_allowed_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
         0;
     bool mask_items[ITEMS];
@@ -389,11 +389,12 @@ inline void bool_forward_1(
   }
 
   const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  const bool mask_4 = row_inside && team.lane == 0;
   if (has_is_allowed_sum) {
-    if (row_inside && team.lane == 0) is_allowed_sum_ptr[row] = is_allowed_sum;
+    if (mask_4) is_allowed_sum_ptr[row] = is_allowed_sum;
   }
   if (has_is_allowed_sum_2) {
-    if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+    if (mask_4) is_allowed_sum_2_ptr[row] = is_allowed_sum;
   }
 }
 
@@ -412,11 +413,11 @@ inline void bool_forward_pieces(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long K = ints[6];
-  const long H = ints[7];
-  const long width = ints[8];
+  const long width = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long K = ints[7];
+  const long H = ints[8];
   const bool has_mask = ints[9];
   const long mask_g_stride = ints[10];
   const long mask_q_stride = ints[11];
@@ -429,6 +430,9 @@ inline void bool_forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_is_allowed_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, cols);
   const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? holds && holds_2 : false;
@@ -438,11 +442,8 @@ inline void bool_forward_pieces(
   const long k = has_mask ? index_remainder(row, K) : 0;
   const bool mask = has_mask ? row_inside && holds && holds_2 : false;
   const bool holds_3 = has_mask ? !mask_is_packed : false;
-  float lane_is_allowed_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
         0;
     bool mask_items[ITEMS];
@@ -493,8 +494,8 @@ inline void bool_forward_join(
   const bool row_inside = row < rows;
 
   float lane_is_allowed_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float is_allowed_sum_pieces_items[ITEMS];
     load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
         row_inside);
@@ -508,11 +509,12 @@ inline void bool_forward_join(
   }
 
   const float is_allowed_sum = team_reduce<Sum>(lane_is_allowed_sum, team, shared);
+  const bool mask = row_inside && team.lane == 0;
   if (has_is_allowed_sum) {
-    if (row_inside && team.lane == 0) is_allowed_sum_ptr[row] = is_allowed_sum;
+    if (mask) is_allowed_sum_ptr[row] = is_allowed_sum;
   }
   if (has_is_allowed_sum_2) {
-    if (row_inside && team.lane == 0) is_allowed_sum_2_ptr[row] = is_allowed_sum;
+    if (mask) is_allowed_sum_2_ptr[row] = is_allowed_sum;
   }
 }
 
@@ -540,31 +542,31 @@ inline void bool_forward_2(
   const long rows = ints[1];
   const long E = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
   const bool has_mask = ints[10];
-  const bool has_sinks = ints[11];
-  const bool has_mass = ints[12];
+  const bool has_mass = ints[11];
+  const bool has_sinks = ints[12];
   const bool has_peak = ints[13];
   const bool has_out_product = ints[14];
-  const long mask_b_stride = ints[15];
-  const long mask_h_stride = ints[16];
-  const long mask_g_stride = ints[17];
-  const long mask_q_stride = ints[18];
-  const long mask_k_stride = ints[19];
-  const long q_b_stride = ints[20];
-  const long q_h_stride = ints[21];
-  const long q_g_stride = ints[22];
-  const long q_q_stride = ints[23];
-  const long q_d_stride = ints[24];
-  const long k_b_stride = ints[25];
-  const long k_h_stride = ints[26];
-  const long k_k_stride = ints[27];
-  const long k_d_stride = ints[28];
+  const long q_b_stride = ints[15];
+  const long q_h_stride = ints[16];
+  const long q_g_stride = ints[17];
+  const long q_q_stride = ints[18];
+  const long q_d_stride = ints[19];
+  const long k_b_stride = ints[20];
+  const long k_h_stride = ints[21];
+  const long k_k_stride = ints[22];
+  const long k_d_stride = ints[23];
+  const long mask_b_stride = ints[24];
+  const long mask_h_stride = ints[25];
+  const long mask_g_stride = ints[26];
+  const long mask_q_stride = ints[27];
+  const long mask_k_stride = ints[28];
   const long v_b_stride = ints[29];
   const long v_h_stride = ints[30];
   const long v_k_stride = ints[31];
@@ -582,32 +584,34 @@ inline void bool_forward_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
-  const long position = row + t1;
-  const long reach = use_window ? min(window, K) : 0;
-  const long t2 = use_window ? position - reach : 0;
-  const long t3 = index_quotient(matrix, G);
-  const long b = index_quotient(t3, H);
-  const long h = index_remainder(t3, H);
-  const long g = index_remainder(matrix, G);
-  const long t4 = use_window ? t1 - reach : 0;
   float mass_so_far = 0.0f;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
   float peak_so_far = -INFINITY;
+  const long reach = use_window ? min(window, K) : 0;
   const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = use_window ? position - reach : 0;
+  const long t5 = use_window ? t3 - reach : 0;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside = feature < D;
-        const long q_offset_2 = q_offset + feature * q_d_stride;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
         const float q = row_inside && feature_inside ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
@@ -615,95 +619,97 @@ inline void bool_forward_2(
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
+        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const long k_offset_2 = k_offset + feature_t * k_d_stride;
         const bool holds_2 = depth_inside && feature_t_inside;
         const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    float tile_peak = 0.0f;
+    spill(product_product_items, product_product, team, shared);
+    float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product[i] * scale;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
-      const float term = depth_inside ? score : -INFINITY;
-      tile_peak = i == 0 ? term : Max::join(tile_peak, term);
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
-    tile_peak = butterfly<Max>(tile_peak, team.lanes);
+    float lane_mass = 0.0f;
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t6);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    float tile_mass = 0.0f;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product[i] * scale;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      const float term = t7;
-      tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
+      const float t6 = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, t6);
     }
-    tile_mass = butterfly<Sum>(tile_mass, team.lanes);
+    const float t7 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t7);
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     scale_rows(out_product_so_far, decay, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product[i] * scale;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t7);
+      const float t6 = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, t6);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < E;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool depth_t_inside = depth_t < K;
       const long position_2 = has_mask ? (b * H + h) * K + depth_t : 0;
       const float is_allowed_sum = has_mask ?
           (depth_t_inside ? float(is_allowed_sum_2_ptr[position_2]) : 0.0f) : 0.0f;
       const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-      const bool is_in_reach = use_window ? depth_t > t4 : true;
+      const bool is_in_reach = use_window ? depth_t > t5 : true;
+      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool mask_3 = col_inside && depth_t_inside && is_allowed && is_in_reach;
       const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
@@ -711,14 +717,21 @@ inline void bool_forward_2(
     multiply_add(out_product_so_far, team, shared);
     peak_so_far = new_peak;
   }
-
-  float out_product_items[ITEMS];
   spill(out_product_items, out_product_so_far, team, shared);
+
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
   const float correction = precise::exp(peak_so_far - shift_2);
   const float mass = mass_so_far * correction;
+  const long position_3 = matrix * rows + row;
+  const bool mask_4 = row_inside && first_col == 0 && team.lane == 0;
+  if (has_mass) {
+    if (mask_4) mass_ptr[position_3] = mass;
+  }
+  if (has_peak) {
+    if (mask_4) peak_ptr[position_3] = peak_so_far;
+  }
   const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
   const float t8 = total == 0.0f ? 1.0f : total;
   #pragma unroll
@@ -726,22 +739,13 @@ inline void bool_forward_2(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const long position_3 = matrix * rows + row;
-    const long position_4 = position_3 * E + col;
-    const bool mask_4 = row_inside && col_inside;
     const float out = out_product / t8;
-    if (mask_4) out_ptr[position_4] = T(out);
+    const long position_4 = position_3 * E + col;
+    const bool mask_5 = row_inside && col_inside;
+    if (mask_5) out_ptr[position_4] = T(out);
     if (has_out_product) {
-      if (mask_4) out_product_ptr[position_4] = out_product;
+      if (mask_5) out_product_ptr[position_4] = out_product;
     }
-  }
-  const long position_3 = matrix * rows + row;
-  const bool mask_5 = row_inside && first_col == 0;
-  if (has_mass) {
-    if (mask_5 && team.lane == 0) mass_ptr[position_3] = mass;
-  }
-  if (has_peak) {
-    if (mask_5 && team.lane == 0) peak_ptr[position_3] = peak_so_far;
   }
 }
 
@@ -780,23 +784,27 @@ inline void bool_vjp_1(
   const long sinks_g_stride = ints[16];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, E);
-  const long strip = index_quotient(block, kept_rows);
-  const long kept = block - strip * kept_rows;
+  const long strip = index_quotient(team.index, kept_rows);
+  const long kept = team.index - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, E);
+
+  float grad_sinks_sum_sum = 0.0f;
   const long h = index_quotient(kept, G);
   const long g = index_remainder(kept, G);
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  float grad_sinks_sum_sum = 0.0f;
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float lane_grad_total_sum = 0.0f;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
+    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     const long position = (b * kept_rows + kept) * Q + q;
     const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
     const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
@@ -805,11 +813,6 @@ inline void bool_vjp_1(
     const float t1 = precise::exp(sinks - shift);
     const float total = has_sinks ? mass + t1 : mass;
     const float t2 = total == 0.0f ? 1.0f : total;
-    float lane_grad_total_sum = 0.0f;
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, position * E, 1, span, row_inside);
     #pragma unroll
@@ -821,18 +824,17 @@ inline void bool_vjp_1(
       const float out = out_product / t2;
       lane_grad_total_sum += col_inside ? grad_out / t2 * out : 0.0f;
     }
-
     const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-    const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      if (has_grad_sinks_sum_partial) grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+    if (has_grad_sinks_sum_partial) {
+      const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+      }
     }
-
     if (row_inside && team.lane == 0) grad_total_sum_ptr[position] = grad_total_sum;
   }
-
   if (has_grad_sinks_sum_partial) {
     const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
     if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
@@ -876,6 +878,7 @@ inline void bool_vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_total_sum = 0.0f;
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
@@ -890,13 +893,13 @@ inline void bool_vjp_statistics(
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float t3 = total == 0.0f ? 1.0f : total;
-  float lane_grad_total_sum = 0.0f;
-  for (long start = 0; start < E; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, E);
+  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, E);
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -911,9 +914,10 @@ inline void bool_vjp_statistics(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (row_inside && team.lane == 0) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
@@ -936,10 +940,10 @@ inline void bool_vjp_pieces_1(
   const long rows = ints[1];
   const long E = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long H = ints[7];
   const bool has_sinks = ints[8];
   const long grad_out_b_stride = ints[9];
   const long grad_out_h_stride = ints[10];
@@ -954,6 +958,9 @@ inline void bool_vjp_pieces_1(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_total_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, E);
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
@@ -968,15 +975,13 @@ inline void bool_vjp_pieces_1(
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float t3 = total == 0.0f ? 1.0f : total;
-  float lane_grad_total_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, E);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -1017,8 +1022,8 @@ inline void bool_vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_total_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_total_sum_pieces_items[ITEMS];
     load_items(grad_total_sum_pieces_items, grad_total_sum_pieces_ptr, row * cols, 1, span,
         row_inside);
@@ -1032,9 +1037,10 @@ inline void bool_vjp_join_1(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (row_inside && team.lane == 0) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
@@ -1068,20 +1074,19 @@ inline void bool_vjp_wide_1(
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, E);
   const long strip = index_quotient(block, kept_rows);
   const long kept = block - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
+
+  float grad_sinks_sum_sum = 0.0f;
   const long h = has_sinks ? index_quotient(kept, G) : 0;
   const long g = has_sinks ? index_remainder(kept, G) : 0;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  float grad_sinks_sum_sum = 0.0f;
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
     const long position = (b * kept_rows + kept) * Q + q;
@@ -1126,8 +1131,8 @@ inline void bool_vjp_finish(
   const bool row_inside = row < rows;
 
   float lane_grad_sinks_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -1176,13 +1181,13 @@ inline void bool_vjp_2(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_grad_k_sum = 0.0f;
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
   const long h = index_remainder(t2, H);
   const long g = index_remainder(t1, G);
   const long q = index_remainder(row, Q);
-  float lane_grad_k_sum = 0.0f;
   const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
   bool mask_items[ITEMS];
   load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
@@ -1227,15 +1232,15 @@ inline void bool_vjp_wide_2(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_k_sum = 0.0f;
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
   const long h = index_remainder(t2, H);
   const long g = index_remainder(t1, G);
   const long q = index_remainder(row, Q);
-  float lane_grad_k_sum = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     const long mask_offset = b * mask_b_stride + h * mask_h_stride + g * mask_g_stride;
     bool mask_items[ITEMS];
     load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
@@ -1268,10 +1273,10 @@ inline void bool_vjp_pieces_2(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long width_2 = ints[7];
+  const long width_2 = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long H = ints[7];
   const bool has_mask = ints[8];
   const long mask_b_stride = ints[9];
   const long mask_h_stride = ints[10];
@@ -1284,17 +1289,17 @@ inline void bool_vjp_pieces_2(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_k_sum = 0.0f;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, K);
   const long t1 = has_mask ? index_quotient(row, Q) : 0;
   const long t2 = has_mask ? index_quotient(t1, G) : 0;
   const long b = has_mask ? index_quotient(t2, H) : 0;
   const long h = has_mask ? index_remainder(t2, H) : 0;
   const long g = has_mask ? index_remainder(t1, G) : 0;
   const long q = has_mask ? index_remainder(row, Q) : 0;
-  float lane_grad_k_sum = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
     bool mask_items[ITEMS];
@@ -1335,8 +1340,8 @@ inline void bool_vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_k_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_k_sum_pieces_items[ITEMS];
     load_items(grad_k_sum_pieces_items, grad_k_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -1381,6 +1386,7 @@ inline void bool_vjp_3(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_q_sum = 0.0f;
   const bool holds = mask_g_stride == Q || G == 1;
   const bool holds_2 = mask_q_stride == 1 || Q == 1;
   const bool mask_is_packed = holds && holds_2;
@@ -1390,9 +1396,8 @@ inline void bool_vjp_3(
   const long k = index_remainder(row, K);
   const bool mask = row_inside && holds && holds_2;
   const bool holds_3 = !mask_is_packed;
-  float lane_grad_q_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
     bool mask_items[ITEMS];
     load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
@@ -1431,11 +1436,11 @@ inline void bool_vjp_pieces_3(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long K = ints[6];
-  const long H = ints[7];
-  const long width_3 = ints[8];
+  const long width_3 = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long K = ints[7];
+  const long H = ints[8];
   const bool has_mask = ints[9];
   const long mask_g_stride = ints[10];
   const long mask_q_stride = ints[11];
@@ -1448,6 +1453,9 @@ inline void bool_vjp_pieces_3(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_q_sum = 0.0f;
+  const long piece_start = piece * width_3;
+  const long piece_end = min(piece_start + width_3, cols);
   const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? holds && holds_2 : false;
@@ -1457,11 +1465,8 @@ inline void bool_vjp_pieces_3(
   const long k = has_mask ? index_remainder(row, K) : 0;
   const bool mask = has_mask ? row_inside && holds && holds_2 : false;
   const bool holds_3 = has_mask ? !mask_is_packed : false;
-  float lane_grad_q_sum = 0.0f;
-  const long piece_start = piece * width_3;
-  const long piece_end = min(piece_start + width_3, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
         0;
     bool mask_items[ITEMS];
@@ -1508,8 +1513,8 @@ inline void bool_vjp_join_3(
   const bool row_inside = row < rows;
 
   float lane_grad_q_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_q_sum_pieces_items[ITEMS];
     load_items(grad_q_sum_pieces_items, grad_q_sum_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -1552,39 +1557,39 @@ inline void bool_vjp_4(
   const long rows = ints[1];
   const long D = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long E = ints[6];
+  const long E = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
   const bool has_mask = ints[10];
   const bool has_sinks = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_g_stride = ints[14];
-  const long mask_q_stride = ints[15];
-  const long mask_k_stride = ints[16];
-  const long sinks_h_stride = ints[17];
-  const long sinks_g_stride = ints[18];
-  const long grad_out_b_stride = ints[19];
-  const long grad_out_h_stride = ints[20];
-  const long grad_out_g_stride = ints[21];
-  const long grad_out_q_stride = ints[22];
-  const long grad_out_e_stride = ints[23];
-  const long v_b_stride = ints[24];
-  const long v_h_stride = ints[25];
-  const long v_k_stride = ints[26];
-  const long v_e_stride = ints[27];
-  const long q_b_stride = ints[28];
-  const long q_h_stride = ints[29];
-  const long q_g_stride = ints[30];
-  const long q_q_stride = ints[31];
-  const long q_d_stride = ints[32];
-  const long k_b_stride = ints[33];
-  const long k_h_stride = ints[34];
-  const long k_k_stride = ints[35];
-  const long k_d_stride = ints[36];
+  const long grad_out_b_stride = ints[12];
+  const long grad_out_h_stride = ints[13];
+  const long grad_out_g_stride = ints[14];
+  const long grad_out_q_stride = ints[15];
+  const long grad_out_e_stride = ints[16];
+  const long v_b_stride = ints[17];
+  const long v_h_stride = ints[18];
+  const long v_k_stride = ints[19];
+  const long v_e_stride = ints[20];
+  const long q_b_stride = ints[21];
+  const long q_h_stride = ints[22];
+  const long q_g_stride = ints[23];
+  const long q_q_stride = ints[24];
+  const long q_d_stride = ints[25];
+  const long k_b_stride = ints[26];
+  const long k_h_stride = ints[27];
+  const long k_k_stride = ints[28];
+  const long k_d_stride = ints[29];
+  const long mask_b_stride = ints[30];
+  const long mask_h_stride = ints[31];
+  const long mask_g_stride = ints[32];
+  const long mask_q_stride = ints[33];
+  const long mask_k_stride = ints[34];
+  const long sinks_h_stride = ints[35];
+  const long sinks_g_stride = ints[36];
   const float scale = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1596,14 +1601,20 @@ inline void bool_vjp_4(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
+  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
+  float grad_q_product_items[ITEMS];
   const long reach = min(window, K);
-  const long position = row + t1;
-  const long t2 = position - reach;
-  const long t3 = index_quotient(matrix, G);
-  const long b = index_quotient(t3, H);
-  const long h = index_remainder(t3, H);
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
   const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = position - reach;
   const long position_2 = matrix * rows + row;
   const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
@@ -1613,59 +1624,54 @@ inline void bool_vjp_4(
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const float t4 = total != 0.0f ? grad_total : 0.0f;
-  const long t5 = use_window ? t1 - reach : 0;
-  const bool holds = E > 0;
-  const float t6 = total == 0.0f ? 1.0f : total;
-  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_3 = use_window ? !holds_2 : false;
-  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  const long t7 = use_window ? (holds_2 ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t7); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    float grad_weight_product[4];
-    Tile<4> grad_weight_product_tile = zero_tile<4>();
+  const float t5 = total != 0.0f ? grad_total : 0.0f;
+  const long t6 = use_window ? t3 - reach : 0;
+  const bool holds_2 = E > 0;
+  const float t7 = total == 0.0f ? 1.0f : total;
+  const bool holds_3 = use_window ? !holds : false;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> grad_weight_product = zero_tile<4>();
+    float grad_weight_product_items[4];
     for (long first_feature = 0; first_feature < E; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + row *
-            grad_out_q_stride;
         const bool feature_inside = feature < E;
-        const long grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_e_stride;
+        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride;
+        const long grad_out_offset_3 = grad_out_offset_2 + row * grad_out_q_stride;
+        const long grad_out_offset_4 = grad_out_offset_3 + feature * grad_out_e_stride;
         const bool mask = row_inside && feature_inside;
-        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
+        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
         set_left(shared, team, i, grad_out);
       }
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
+        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
         const long v_offset_2 = v_offset + feature_t * v_e_stride;
         const bool holds_4 = depth_inside && feature_t_inside;
         const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
-      multiply_add(grad_weight_product_tile, team, shared);
+      multiply_add(grad_weight_product, team, shared);
     }
-    spill(grad_weight_product, grad_weight_product_tile, team, shared);
-    const long k_offset = b * k_b_stride + h * k_h_stride;
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+    spill(grad_weight_product_items, grad_weight_product, team, shared);
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside_2 = feature < D;
-        const long q_offset_2 = q_offset + feature * q_d_stride;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
         const float q = row_inside && feature_inside_2 ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
@@ -1673,7 +1679,8 @@ inline void bool_vjp_4(
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
+        const long depth = first_depth + cell.across;
+        const long k_offset = b * k_b_stride + h * k_h_stride;
         const bool depth_inside = depth < K;
         const bool feature_t_inside_2 = feature_t < D;
         const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
@@ -1681,32 +1688,31 @@ inline void bool_vjp_4(
         const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    const long position_3 = has_mask ? (b * H + h) * K : 0;
+    spill(product_product_items, product_product, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_6 = depth > t2;
-      const bool holds_7 = depth <= position;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
+      const long position_3 = has_mask ? (b * H + h) * K : 0;
       const long position_4 = has_mask ? position_3 + depth : 0;
       const float is_allowed_sum = has_mask ?
           (depth_inside ? float(is_allowed_sum_ptr[position_4]) : 0.0f) : 0.0f;
+      const bool holds_6 = depth > t4;
+      const bool holds_7 = depth <= position;
       const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-      const bool is_in_reach = use_window ? depth > t5 : true;
-      const float t8 = holds ? grad_weight_product[i] / t6 : 0.0f;
-      const float grad_weight = t4 + (is_allowed && is_in_reach ? t8 : 0.0f);
-      const float product = product_product[i] * scale;
+      const bool is_in_reach = use_window ? depth > t6 : true;
+      const float t8 = holds_2 ? grad_weight_product_items[i] / t7 : 0.0f;
+      const float grad_weight = t5 + (is_allowed && is_in_reach ? t8 : 0.0f);
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
@@ -1716,20 +1722,23 @@ inline void bool_vjp_4(
       const float grad_past = use_window ? (holds_6 ? grad_score : 0.0f) : grad_score;
       const float grad_allowed = causal ? (holds_7 ? grad_past : 0.0f) : grad_past;
       const float grad_product = has_mask ? (mask_3 ? grad_allowed : 0.0f) : grad_allowed;
+      const bool holds_8 = (!use_window || holds_6) && (!causal || holds_7);
       const float t9 = holds_8 && (!has_mask || mask_3) ? grad_product : 0.0f;
       set_left(shared, team, i, depth_inside ? t9 : 0.0f);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
+      const long k_offset = b * k_b_stride + h * k_h_stride;
       const bool depth_t_inside = depth_t < K;
-      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
+      const long position_3 = has_mask ? (b * H + h) * K : 0;
       const long position_5 = has_mask ? position_3 + depth_t : 0;
       const float grad_q_sum = has_mask ?
           (depth_t_inside ? float(grad_q_sum_ptr[position_5]) : 0.0f) : 0.0f;
+      const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
       const bool mask_4 = col_inside && depth_t_inside && holds_9;
       const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
       const bool mask_5 = mask_4 && (has_mask ? grad_q_sum > 0.0f : true);
@@ -1738,9 +1747,8 @@ inline void bool_vjp_4(
     }
     multiply_add(grad_q_product_so_far, team, shared);
   }
-
-  float grad_q_product_items[ITEMS];
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
+
   const bool holds_10 = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -1778,39 +1786,39 @@ inline void bool_vjp_5(
   const long rows = ints[1];
   const long D = ints[2];
   const long Q = ints[3];
-  const long H = ints[4];
-  const long G = ints[5];
-  const long E = ints[6];
+  const long G = ints[4];
+  const long E = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
   const bool has_mask = ints[10];
   const bool has_sinks = ints[11];
-  const long mask_b_stride = ints[12];
-  const long mask_h_stride = ints[13];
-  const long mask_g_stride = ints[14];
-  const long mask_q_stride = ints[15];
-  const long mask_k_stride = ints[16];
-  const long sinks_h_stride = ints[17];
-  const long sinks_g_stride = ints[18];
-  const long v_b_stride = ints[19];
-  const long v_h_stride = ints[20];
-  const long v_k_stride = ints[21];
-  const long v_e_stride = ints[22];
-  const long grad_out_b_stride = ints[23];
-  const long grad_out_h_stride = ints[24];
-  const long grad_out_g_stride = ints[25];
-  const long grad_out_q_stride = ints[26];
-  const long grad_out_e_stride = ints[27];
-  const long k_b_stride = ints[28];
-  const long k_h_stride = ints[29];
-  const long k_k_stride = ints[30];
-  const long k_d_stride = ints[31];
-  const long q_b_stride = ints[32];
-  const long q_h_stride = ints[33];
-  const long q_g_stride = ints[34];
-  const long q_q_stride = ints[35];
-  const long q_d_stride = ints[36];
+  const long v_b_stride = ints[12];
+  const long v_h_stride = ints[13];
+  const long v_k_stride = ints[14];
+  const long v_e_stride = ints[15];
+  const long grad_out_b_stride = ints[16];
+  const long grad_out_h_stride = ints[17];
+  const long grad_out_g_stride = ints[18];
+  const long grad_out_q_stride = ints[19];
+  const long grad_out_e_stride = ints[20];
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = ints[23];
+  const long k_d_stride = ints[24];
+  const long q_b_stride = ints[25];
+  const long q_h_stride = ints[26];
+  const long q_g_stride = ints[27];
+  const long q_q_stride = ints[28];
+  const long q_d_stride = ints[29];
+  const long mask_b_stride = ints[30];
+  const long mask_h_stride = ints[31];
+  const long mask_g_stride = ints[32];
+  const long mask_q_stride = ints[33];
+  const long mask_k_stride = ints[34];
+  const long sinks_h_stride = ints[35];
+  const long sinks_g_stride = ints[36];
   const float scale = floats[0];
 
   const Team team = find_team(group, thread_index, lanes);
@@ -1822,35 +1830,35 @@ inline void bool_vjp_5(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = rows - Q;
+  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
+  float grad_k_product_items[ITEMS];
+  const long t1 = max(long(0), causal ? Q + first_row - rows : 0);
+  const long depth_start = max(t1, causal ? Q - rows : 0);
   const long reach = min(window, rows);
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
+  const long t2 = rows - Q;
   const long position = matrix * rows + row;
   const float is_allowed_sum = has_mask ?
       (row_inside ? float(is_allowed_sum_ptr[position]) : 0.0f) : 0.0f;
   const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
-  const bool is_in_reach = use_window ? row > t1 - reach : true;
-  const bool holds = is_allowed && is_in_reach;
-  const bool holds_2 = E > 0;
-  const bool holds_3 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_4 = use_window ? !holds_3 : false;
-  Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
-  const long t2 = max(long(0), causal ? Q + first_row - rows : 0);
+  const bool is_in_reach = use_window ? row > t2 - reach : true;
+  const bool holds_2 = is_allowed && is_in_reach;
+  const bool holds_3 = E > 0;
+  const bool holds_4 = use_window ? !holds : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(t2, causal ? Q - rows :
-        0); start < (min(Q, use_window ? (holds_3 ? last_row + Q + reach - rows : Q) :
-        Q)); start += 32) {
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      float grad_weight_product[4];
-      Tile<4> grad_weight_product_tile = zero_tile<4>();
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> grad_weight_product = zero_tile<4>();
+      float grad_weight_product_items[4];
       for (long first_feature = 0; first_feature < E; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
           const bool feature_inside = feature < E;
+          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
           const long v_offset_2 = v_offset + feature * v_e_stride;
           const float v = row_inside && feature_inside ? float(v_ptr[v_offset_2]) : 0.0f;
           set_left(shared, team, i, v);
@@ -1859,29 +1867,29 @@ inline void bool_vjp_5(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
+          const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
+          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
           const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
           const bool holds_5 = depth_inside && feature_t_inside;
           const float grad_out = holds_5 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
-        multiply_add(grad_weight_product_tile, team, shared);
+        multiply_add(grad_weight_product, team, shared);
       }
-      spill(grad_weight_product, grad_weight_product_tile, team, shared);
-      const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-      float product_product[4];
-      Tile<4> product_product_tile = zero_tile<4>();
+      spill(grad_weight_product_items, grad_weight_product, team, shared);
+      Tile<4> product_product = zero_tile<4>();
+      float product_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const bool feature_inside_2 = feature < D;
+          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const long k_offset_2 = k_offset + feature * k_d_stride;
           const float k = row_inside && feature_inside_2 ? float(k_ptr[k_offset_2]) : 0.0f;
           set_left(shared, team, i, k);
@@ -1890,7 +1898,8 @@ inline void bool_vjp_5(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
+          const long depth = first_depth + cell.across;
+          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside_2 = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
@@ -1898,39 +1907,38 @@ inline void bool_vjp_5(
           const float q = holds_6 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product_tile, team, shared);
+        multiply_add(product_product, team, shared);
       }
-      spill(product_product, product_product_tile, team, shared);
-      const long position_2 = (matrix * G + lap) * Q;
+      spill(product_product_items, product_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
-      threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < Q;
-        const long position_3 = depth + t1;
-        const bool holds_7 = row > position_3 - reach;
-        const bool holds_8 = row <= position_3;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
             mask_k_stride : 0;
         const bool mask = has_mask ? row_inside && depth_inside : false;
         const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const bool holds_9 = (!use_window || holds_7) && (!causal || holds_8);
-        const long position_4 = position_2 + depth;
-        const float mass = depth_inside ? float(mass_ptr[position_4]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position_4]) : 0.0f;
+        const long position_2 = (matrix * G + lap) * Q;
+        const long position_3 = position_2 + depth;
+        const float mass = depth_inside ? float(mass_ptr[position_3]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[position_3]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_3]) : 0.0f;
+        const long position_4 = depth + t2;
+        const bool holds_7 = row > position_4 - reach;
+        const bool holds_8 = row <= position_4;
         const float top = has_sinks ? maximum(peak, sinks) : peak;
         const float shift = top == -INFINITY ? 0.0f : top;
         const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_4]) : 0.0f;
         const float grad_total = -grad_total_sum;
-        const float t3 = grad_weight_product[i] / (total == 0.0f ? 1.0f : total);
-        const float t4 = holds ? (holds_2 ? t3 : 0.0f) : 0.0f;
+        const float t3 = grad_weight_product_items[i] / (total == 0.0f ? 1.0f : total);
+        const float t4 = holds_2 ? (holds_3 ? t3 : 0.0f) : 0.0f;
         const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
-        const float product = product_product[i] * scale;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_8 ? allowed : -INFINITY) : allowed;
@@ -1940,21 +1948,24 @@ inline void bool_vjp_5(
         const float grad_past = use_window ? (holds_7 ? grad_score : 0.0f) : grad_score;
         const float grad_allowed = causal ? (holds_8 ? grad_past : 0.0f) : grad_past;
         const float grad_product = has_mask ? (mask_2 ? grad_allowed : 0.0f) : grad_allowed;
+        const bool holds_9 = (!use_window || holds_7) && (!causal || holds_8);
         const float t5 = holds_9 && (!has_mask || mask_2) ? grad_product : 0.0f;
         set_left(shared, team, i, depth_inside ? t5 : 0.0f);
       }
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
+        const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
         const bool depth_t_inside = depth_t < Q;
-        const bool holds_10 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_4 : true;
-        const bool mask_3 = col_inside && depth_t_inside && holds_10;
+        const long position_2 = (matrix * G + lap) * Q;
         const long position_5 = has_mask ? position_2 + depth_t : 0;
         const float grad_k_sum = has_mask ?
             (depth_t_inside ? float(grad_k_sum_ptr[position_5]) : 0.0f) : 0.0f;
+        const bool holds_10 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_4 : true;
+        const bool mask_3 = col_inside && depth_t_inside && holds_10;
         const bool mask_4 = mask_3 && (causal ? depth_t + rows - Q >= 0 : true);
         const long q_offset_3 = q_offset + depth_t * q_q_stride + col * q_d_stride;
         const bool mask_5 = mask_4 && (has_mask ? grad_k_sum > 0.0f : true);
@@ -1964,9 +1975,8 @@ inline void bool_vjp_5(
       multiply_add(grad_k_product_so_far, team, shared);
     }
   }
-
-  float grad_k_product_items[ITEMS];
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
+
   const bool holds_11 = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -2001,29 +2011,29 @@ inline void bool_vjp_6(
   const long E = ints[2];
   const long Q = ints[3];
   const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
-  const bool has_sinks = ints[8];
+  const bool causal = ints[8];
   const bool use_window = ints[9];
-  const bool causal = ints[10];
+  const bool has_sinks = ints[10];
   const bool has_mask = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-  const long mask_b_stride = ints[14];
-  const long mask_h_stride = ints[15];
-  const long mask_g_stride = ints[16];
-  const long mask_q_stride = ints[17];
-  const long mask_k_stride = ints[18];
-  const long k_b_stride = ints[19];
-  const long k_h_stride = ints[20];
-  const long k_k_stride = ints[21];
-  const long k_d_stride = ints[22];
-  const long q_b_stride = ints[23];
-  const long q_h_stride = ints[24];
-  const long q_g_stride = ints[25];
-  const long q_q_stride = ints[26];
-  const long q_d_stride = ints[27];
+  const long k_b_stride = ints[12];
+  const long k_h_stride = ints[13];
+  const long k_k_stride = ints[14];
+  const long k_d_stride = ints[15];
+  const long q_b_stride = ints[16];
+  const long q_h_stride = ints[17];
+  const long q_g_stride = ints[18];
+  const long q_q_stride = ints[19];
+  const long q_d_stride = ints[20];
+  const long sinks_h_stride = ints[21];
+  const long sinks_g_stride = ints[22];
+  const long mask_b_stride = ints[23];
+  const long mask_h_stride = ints[24];
+  const long mask_g_stride = ints[25];
+  const long mask_q_stride = ints[26];
+  const long mask_k_stride = ints[27];
   const long grad_out_b_stride = ints[28];
   const long grad_out_h_stride = ints[29];
   const long grad_out_g_stride = ints[30];
@@ -2040,25 +2050,26 @@ inline void bool_vjp_6(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
+  float grad_value_items[ITEMS];
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long t1 = rows - Q;
-  const long reach = use_window ? min(window, rows) : 0;
-  const long b = index_quotient(matrix, H);
-  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? Q + first_row - rows :
-        0); start < (min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) :
-        Q)); start += 32) {
-      float product_product[4];
-      Tile<4> product_product_tile = zero_tile<4>();
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> product_product = zero_tile<4>();
+      float product_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const bool feature_inside = feature < D;
+          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const long k_offset_2 = k_offset + feature * k_d_stride;
           const float k = row_inside && feature_inside ? float(k_ptr[k_offset_2]) : 0.0f;
           set_left(shared, team, i, k);
@@ -2067,40 +2078,39 @@ inline void bool_vjp_6(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
+          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
           const bool holds_2 = depth_inside && feature_t_inside;
           const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product_tile, team, shared);
+        multiply_add(product_product, team, shared);
       }
-      spill(product_product, product_product_tile, team, shared);
+      spill(product_product_items, product_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < Q;
+        const long depth = first_depth + team.lane + 8 * i;
         const long position = (matrix * G + lap) * Q + depth;
+        const bool depth_inside = depth < Q;
         const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
         const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position_2 = depth + t1;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
             mask_k_stride : 0;
         const bool mask = has_mask ? row_inside && depth_inside : false;
         const bool mask_2 = has_mask ? (mask ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const float product = product_product[i] * scale;
+        const float top = has_sinks ? maximum(peak, sinks) : peak;
+        const float shift = top == -INFINITY ? 0.0f : top;
+        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const long position_2 = depth + t1;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_2 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
@@ -2112,12 +2122,13 @@ inline void bool_vjp_6(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < Q;
+        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
         const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
         const long grad_out_offset_3 = grad_out_offset_2 + depth_t * grad_out_q_stride;
-        const bool depth_t_inside = depth_t < Q;
         const long grad_out_offset_4 = grad_out_offset_3 + col * grad_out_e_stride;
         const bool mask_3 = col_inside && depth_t_inside;
         const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
@@ -2126,9 +2137,8 @@ inline void bool_vjp_6(
       multiply_add(grad_value_so_far, team, shared);
     }
   }
-
-  float grad_value_items[ITEMS];
   spill(grad_value_items, grad_value_so_far, team, shared);
+
   const long position_3 = matrix * rows + row;
   const float is_allowed_sum = has_mask ?
       (row_inside ? float(is_allowed_sum_ptr[position_3]) : 0.0f) : 0.0f;
@@ -2178,24 +2188,24 @@ inline void bool_jvp_1(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, K);
 
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
+  const long q = index_remainder(row, Q);
   const long t1 = has_mask ? index_quotient(row, Q) : 0;
   const long t2 = has_mask ? index_quotient(t1, G) : 0;
   const long b = has_mask ? index_quotient(t2, H) : 0;
   const long h = has_mask ? index_remainder(t2, H) : 0;
   const long g = has_mask ? index_remainder(t1, G) : 0;
-  const long q = index_remainder(row, Q);
-  const long t3 = K - Q;
-  const long position = q + t3;
-  const long reach = use_window ? min(window, K) : 0;
-  const long t4 = use_window ? position - reach : 0;
-  float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
   const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride : 0;
   bool mask_items[ITEMS];
   if (has_mask) {
     load_items(mask_items, mask_ptr, mask_offset + q * mask_q_stride, mask_k_stride, span,
         row_inside);
   }
+  const long t3 = K - Q;
+  const long position = q + t3;
+  const long reach = use_window ? min(window, K) : 0;
+  const long t4 = use_window ? position - reach : 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -2210,12 +2220,13 @@ inline void bool_jvp_1(
     }
   }
 
+  const bool mask_3 = row_inside && team.lane == 0;
   if (has_tangent_out_sum) {
     const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+    if (mask_3) tangent_out_sum_ptr[row] = tangent_out_sum;
   }
   const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  if (mask_3) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
 }
 
 // Rows of any width, a tile at a time.
@@ -2251,6 +2262,8 @@ inline void bool_jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
   const long t1 = has_mask ? index_quotient(row, Q) : 0;
   const long t2 = has_mask ? index_quotient(t1, G) : 0;
   const long b = has_mask ? index_quotient(t2, H) : 0;
@@ -2261,10 +2274,8 @@ inline void bool_jvp_wide(
   const long position = q + t3;
   const long reach = use_window ? min(window, K) : 0;
   const long t4 = use_window ? position - reach : 0;
-  float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
     bool mask_items[ITEMS];
@@ -2287,12 +2298,13 @@ inline void bool_jvp_wide(
     }
   }
 
+  const bool mask_3 = row_inside && team.lane == 0;
   if (has_tangent_out_sum) {
     const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+    if (mask_3) tangent_out_sum_ptr[row] = tangent_out_sum;
   }
   const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  if (mask_3) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
 }
 
 // Few long rows: each team reduces one piece of a row.
@@ -2311,15 +2323,15 @@ inline void bool_jvp_pieces_1(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long H = ints[7];
   const long window = ints[8];
-  const bool has_mask = ints[9];
-  const bool causal = ints[10];
-  const bool use_window = ints[11];
-  const bool has_tangent_out_sum_pieces_2 = ints[12];
+  const bool has_tangent_out_sum_pieces_2 = ints[9];
+  const bool has_mask = ints[10];
+  const bool causal = ints[11];
+  const bool use_window = ints[12];
   const bool has_tangent_out_sum_pieces = ints[13];
   const long mask_b_stride = ints[14];
   const long mask_h_stride = ints[15];
@@ -2332,6 +2344,10 @@ inline void bool_jvp_pieces_1(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_out_sum = 0.0f;
+  float lane_tangent_out_sum_2 = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long t1 = has_mask ? index_quotient(row, Q) : 0;
   const long t2 = has_mask ? index_quotient(t1, G) : 0;
   const long b = has_mask ? index_quotient(t2, H) : 0;
@@ -2342,12 +2358,8 @@ inline void bool_jvp_pieces_1(
   const long position = q + t3;
   const long reach = use_window ? min(window, K) : 0;
   const long t4 = use_window ? position - reach : 0;
-  float lane_tangent_out_sum = 0.0f;
-  float lane_tangent_out_sum_2 = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
     bool mask_items[ITEMS];
@@ -2373,13 +2385,14 @@ inline void bool_jvp_pieces_1(
   }
 
   const long position_2 = row * pieces + piece;
+  const bool mask_3 = row_inside && team.lane == 0;
   if (has_tangent_out_sum_pieces) {
     const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_out_sum_pieces_ptr[position_2] = tangent_out_sum;
+    if (mask_3) tangent_out_sum_pieces_ptr[position_2] = tangent_out_sum;
   }
   if (has_tangent_out_sum_pieces_2) {
     const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-    if (row_inside && team.lane == 0) tangent_out_sum_pieces_2_ptr[position_2] = tangent_out_sum_2;
+    if (mask_3) tangent_out_sum_pieces_2_ptr[position_2] = tangent_out_sum_2;
   }
 }
 
@@ -2407,15 +2420,14 @@ inline void bool_jvp_join_1(
 
   float lane_tangent_out_sum = 0.0f;
   float lane_tangent_out_sum_2 = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
-    const long position = row * cols;
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_out_sum_pieces_2_items[ITEMS];
-    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, position, 1, span,
+    load_items(tangent_out_sum_pieces_2_items, tangent_out_sum_pieces_2_ptr, row * cols, 1, span,
         row_inside);
     float tangent_out_sum_pieces_items[ITEMS];
     if (has_tangent_out_sum) {
-      load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, position, 1, span,
+      load_items(tangent_out_sum_pieces_items, tangent_out_sum_pieces_ptr, row * cols, 1, span,
           row_inside);
     }
     #pragma unroll
@@ -2423,20 +2435,22 @@ inline void bool_jvp_join_1(
       const long col = column(span, i);
       const bool col_inside = col < cols;
       const float tangent_out_sum_pieces_2 = tangent_out_sum_pieces_2_items[i];
+      const float tangent_out_sum_pieces = has_tangent_out_sum ? tangent_out_sum_pieces_items[i] :
+          0.0f;
       lane_tangent_out_sum += col_inside ? tangent_out_sum_pieces_2 : 0.0f;
       if (has_tangent_out_sum) {
-        const float tangent_out_sum_pieces = tangent_out_sum_pieces_items[i];
         lane_tangent_out_sum_2 += col_inside ? tangent_out_sum_pieces : 0.0f;
       }
     }
   }
 
+  const bool mask = row_inside && team.lane == 0;
   if (has_tangent_out_sum) {
     const float tangent_out_sum = team_reduce<Sum>(lane_tangent_out_sum_2, team, shared);
-    if (row_inside && team.lane == 0) tangent_out_sum_ptr[row] = tangent_out_sum;
+    if (mask) tangent_out_sum_ptr[row] = tangent_out_sum;
   }
   const float tangent_out_sum_2 = team_reduce<Sum>(lane_tangent_out_sum, team, shared);
-  if (row_inside && team.lane == 0) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
+  if (mask) tangent_out_sum_2_ptr[row] = tangent_out_sum_2;
 }
 
 // Rows of any width, a tile at a time.
@@ -2468,6 +2482,7 @@ inline void bool_jvp_2(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_is_allowed_sum = 0.0f;
   const bool holds = mask_g_stride == Q || G == 1;
   const bool holds_2 = mask_q_stride == 1 || Q == 1;
   const bool mask_is_packed = holds && holds_2;
@@ -2477,9 +2492,8 @@ inline void bool_jvp_2(
   const long k = index_remainder(row, K);
   const bool mask = row_inside && holds && holds_2;
   const bool holds_3 = !mask_is_packed;
-  float lane_is_allowed_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     const long mask_offset = b * mask_b_stride + h * mask_h_stride + k * mask_k_stride;
     bool mask_items[ITEMS];
     load_items(mask_items, mask_ptr, mask_offset, 1, span, mask);
@@ -2518,11 +2532,11 @@ inline void bool_jvp_pieces_2(
   const long rows = ints[1];
   const long cols = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long K = ints[6];
-  const long H = ints[7];
-  const long width_2 = ints[8];
+  const long width_2 = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long K = ints[7];
+  const long H = ints[8];
   const bool has_mask = ints[9];
   const long mask_g_stride = ints[10];
   const long mask_q_stride = ints[11];
@@ -2535,6 +2549,9 @@ inline void bool_jvp_pieces_2(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_is_allowed_sum = 0.0f;
+  const long piece_start = piece * width_2;
+  const long piece_end = min(piece_start + width_2, cols);
   const bool holds = has_mask ? mask_g_stride == Q || G == 1 : false;
   const bool holds_2 = has_mask ? mask_q_stride == 1 || Q == 1 : false;
   const bool mask_is_packed = has_mask ? holds && holds_2 : false;
@@ -2544,11 +2561,8 @@ inline void bool_jvp_pieces_2(
   const long k = has_mask ? index_remainder(row, K) : 0;
   const bool mask = has_mask ? row_inside && holds && holds_2 : false;
   const bool holds_3 = has_mask ? !mask_is_packed : false;
-  float lane_is_allowed_sum = 0.0f;
-  const long piece_start = piece * width_2;
-  const long piece_end = min(piece_start + width_2, cols);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + k * mask_k_stride :
         0;
     bool mask_items[ITEMS];
@@ -2596,8 +2610,8 @@ inline void bool_jvp_join_2(
   const bool row_inside = row < rows;
 
   float lane_is_allowed_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float is_allowed_sum_pieces_items[ITEMS];
     load_items(is_allowed_sum_pieces_items, is_allowed_sum_pieces_ptr, row * cols, 1, span,
         row_inside);
@@ -2642,45 +2656,45 @@ inline void bool_jvp_3(
   const long rows = ints[1];
   const long E = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
-  const bool has_mask = ints[10];
-  const bool has_tangent_q = ints[11];
-  const bool has_tangent_k = ints[12];
-  const bool has_tangent_v = ints[13];
-  const bool has_sinks = ints[14];
-  const bool has_tangent_sinks = ints[15];
-  const long mask_b_stride = ints[16];
-  const long mask_h_stride = ints[17];
-  const long mask_g_stride = ints[18];
-  const long mask_q_stride = ints[19];
-  const long mask_k_stride = ints[20];
-  const long q_b_stride = ints[21];
-  const long q_h_stride = ints[22];
-  const long q_g_stride = ints[23];
-  const long q_q_stride = ints[24];
-  const long q_d_stride = ints[25];
-  const long k_b_stride = ints[26];
-  const long k_h_stride = ints[27];
-  const long k_k_stride = ints[28];
-  const long k_d_stride = ints[29];
-  const long v_b_stride = ints[30];
-  const long v_h_stride = ints[31];
-  const long v_k_stride = ints[32];
-  const long v_e_stride = ints[33];
-  const long tangent_q_b_stride = ints[34];
-  const long tangent_q_h_stride = ints[35];
-  const long tangent_q_g_stride = ints[36];
-  const long tangent_q_q_stride = ints[37];
-  const long tangent_q_d_stride = ints[38];
-  const long tangent_k_b_stride = ints[39];
-  const long tangent_k_h_stride = ints[40];
-  const long tangent_k_k_stride = ints[41];
-  const long tangent_k_d_stride = ints[42];
+  const bool has_tangent_q = ints[10];
+  const bool has_tangent_k = ints[11];
+  const bool has_mask = ints[12];
+  const bool has_sinks = ints[13];
+  const bool has_tangent_sinks = ints[14];
+  const bool has_tangent_v = ints[15];
+  const long q_b_stride = ints[16];
+  const long q_h_stride = ints[17];
+  const long q_g_stride = ints[18];
+  const long q_q_stride = ints[19];
+  const long q_d_stride = ints[20];
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = ints[23];
+  const long k_d_stride = ints[24];
+  const long tangent_q_b_stride = ints[25];
+  const long tangent_q_h_stride = ints[26];
+  const long tangent_q_g_stride = ints[27];
+  const long tangent_q_q_stride = ints[28];
+  const long tangent_q_d_stride = ints[29];
+  const long tangent_k_b_stride = ints[30];
+  const long tangent_k_h_stride = ints[31];
+  const long tangent_k_k_stride = ints[32];
+  const long tangent_k_d_stride = ints[33];
+  const long mask_b_stride = ints[34];
+  const long mask_h_stride = ints[35];
+  const long mask_g_stride = ints[36];
+  const long mask_q_stride = ints[37];
+  const long mask_k_stride = ints[38];
+  const long v_b_stride = ints[39];
+  const long v_h_stride = ints[40];
+  const long v_k_stride = ints[41];
+  const long v_e_stride = ints[42];
   const long tangent_v_b_stride = ints[43];
   const long tangent_v_h_stride = ints[44];
   const long tangent_v_k_stride = ints[45];
@@ -2700,68 +2714,72 @@ inline void bool_jvp_3(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
-  const long reach = use_window ? min(window, K) : 0;
-  const long position = row + t1;
-  const long t2 = use_window ? position - reach : 0;
-  const long t3 = index_quotient(matrix, G);
-  const long b = index_quotient(t3, H);
-  const long h = index_remainder(t3, H);
-  const long g = index_remainder(matrix, G);
-  const long t4 = use_window ? t1 - reach : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_2 = use_window ? !holds : false;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
   float tangent_mass_so_far = 0.0f;
   Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
+  float tangent_out_product_items[ITEMS];
   Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_out_product_items_2[ITEMS];
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
-  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+  const long reach = use_window ? min(window, K) : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = use_window ? position - reach : 0;
+  const long t5 = use_window ? t3 - reach : 0;
+  const bool holds_2 = use_window ? !holds : false;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside = feature < D;
         const bool mask = row_inside && feature_inside;
-        const float q = mask ? float(q_ptr[q_offset + feature * q_d_stride]) : 0.0f;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
+        const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
         const bool holds_3 = depth_inside && feature_t_inside;
+        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long tangent_q_offset = has_tangent_q ? b * tangent_q_b_stride + h * tangent_q_h_stride :
-        0;
-    const long tangent_q_offset_2 = has_tangent_q ? tangent_q_offset + g * tangent_q_g_stride : 0;
-    float tangent_product_product[4];
+    spill(product_product_items, product_product, team, shared);
+    Tile<4> tangent_product_product = zero_tile<4>();
+    float tangent_product_product_items[4];
     if (has_tangent_q) {
-      Tile<4> tangent_product_product_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
           const bool feature_inside = feature < D;
           const bool mask = row_inside && feature_inside;
+          const long tangent_q_offset = b * tangent_q_b_stride + h * tangent_q_h_stride;
+          const long tangent_q_offset_2 = tangent_q_offset + g * tangent_q_g_stride;
+          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
           const long tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_d_stride;
           const float tangent_q = mask ? float(tangent_q_ptr[tangent_q_offset_4]) : 0.0f;
           set_left(shared, team, i, tangent_q);
@@ -2770,92 +2788,97 @@ inline void bool_jvp_3(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
           const bool holds_3 = depth_inside && feature_t_inside;
-          const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const long k_offset_2 = k_offset + feature_t * k_d_stride;
+          const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
-        multiply_add(tangent_product_product_tile, team, shared);
+        multiply_add(tangent_product_product, team, shared);
       }
-      spill(tangent_product_product, tangent_product_product_tile, team, shared);
+      spill(tangent_product_product_items, tangent_product_product, team, shared);
     }
-    float tangent_product_product_2[4];
+    Tile<4> tangent_product_product_2 = zero_tile<4>();
+    float tangent_product_product_items_2[4];
     if (has_tangent_k) {
-      Tile<4> tangent_product_product_2_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
           const bool feature_inside = feature < D;
           const bool mask = row_inside && feature_inside;
-          const float q = mask ? float(q_ptr[q_offset + feature * q_d_stride]) : 0.0f;
+          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+          const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
+          const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
           set_left(shared, team, i, q);
         }
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
           const bool holds_3 = depth_inside && feature_t_inside;
+          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
+          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
           const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
           const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
-        multiply_add(tangent_product_product_2_tile, team, shared);
+        multiply_add(tangent_product_product_2, team, shared);
       }
-      spill(tangent_product_product_2, tangent_product_product_2_tile, team, shared);
+      spill(tangent_product_product_items_2, tangent_product_product_2, team, shared);
     }
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    float tile_peak = 0.0f;
+    float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = use_window ? depth > t2 : false;
-      const bool holds_5 = causal ? depth <= position : false;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product[i] * scale;
+      const bool holds_4 = use_window ? depth > t4 : false;
+      const bool holds_5 = causal ? depth <= position : false;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
       const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
-      const float term = depth_inside ? score : -INFINITY;
-      tile_peak = i == 0 ? term : Max::join(tile_peak, term);
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
-    tile_peak = butterfly<Max>(tile_peak, team.lanes);
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    const long position_2 = has_mask ? (b * H + h) * K : 0;
     const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
     const float decay = precise::exp(t6);
     if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
         (!has_sinks && (has_tangent_q || has_tangent_k))) {
       scale_rows(out_product_so_far, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
+    if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+        (!has_sinks && (has_tangent_q || has_tangent_k))) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_5 = causal ? depth <= position : false;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const float product = product_product[i] * scale;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_5 = causal ? depth <= position : false;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -2864,10 +2887,14 @@ inline void bool_jvp_3(
         const float t7 = depth_inside ? weight : 0.0f;
         set_left(shared, team, i, t7);
       }
+    }
+    const long position_2 = has_mask ? (b * H + h) * K : 0;
+    if ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
+        (!has_sinks && (has_tangent_q || has_tangent_k))) {
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
@@ -2878,47 +2905,48 @@ inline void bool_jvp_3(
             (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
         const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
         const bool mask_4 = col_inside && depth_t_inside && is_allowed;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool mask_5 = mask_4 && is_in_reach;
         const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
     }
+    float lane_tangent_mass = 0.0f;
     if (((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
         (!has_sinks && (has_tangent_q || has_tangent_k))) && (has_tangent_q || has_tangent_k)) {
-      float tile_tangent_mass = 0.0f;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
         const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
-        const float t8 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
-        const float t9 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8;
-        const float tangent_product = t9 * scale;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const float t8 = has_tangent_k ? tangent_product_product_items_2[i] : 0.0f;
+        const float t9 = has_tangent_q ? tangent_product_product_items[i] : 0.0f;
+        const float tangent_product = (t9 + t8) * scale;
         const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
         const float tangent_allowed = has_mask ? t10 : tangent_product;
         const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
         const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product[i] * scale;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
         const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
+        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
         const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
         const float t12 = depth_inside ? t11 : 0.0f;
-        const float term = t12;
-        tile_tangent_mass = i == 0 ? term : Sum::join(tile_tangent_mass, term);
+        lane_tangent_mass = Sum::join(lane_tangent_mass, t12);
       }
-      tile_tangent_mass = butterfly<Sum>(tile_tangent_mass, team.lanes);
+      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
       tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
     }
     if (has_tangent_v) {
@@ -2926,20 +2954,22 @@ inline void bool_jvp_3(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
         const long position_4 = has_mask ? position_2 + depth : 0;
         const float is_allowed_sum_2 = has_mask ?
             (depth_inside ? float(is_allowed_sum_2_ptr[position_4]) : 0.0f) : 0.0f;
-        const bool is_allowed_2 = has_mask ? is_allowed_sum_2 > 0.0f : true;
-        const bool is_in_reach_2 = use_window ? depth > t4 : true;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_5 = causal ? depth <= position : false;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-        const float product = product_product[i] * scale;
+        const bool is_allowed_2 = has_mask ? is_allowed_sum_2 > 0.0f : true;
+        const bool is_in_reach_2 = use_window ? depth > t5 : true;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_5 = causal ? depth <= position : false;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -2951,19 +2981,19 @@ inline void bool_jvp_3(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const bool depth_t_inside = depth_t < K;
         const long position_3 = has_mask ? position_2 + depth_t : 0;
         const float is_allowed_sum = has_mask ?
             (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
         const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
         const bool mask_4 = col_inside && depth_t_inside && is_allowed;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool mask_5 = mask_4 && is_in_reach;
+        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
+        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
         const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_value);
@@ -2975,29 +3005,31 @@ inline void bool_jvp_3(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
         const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
-        const float t8 = has_tangent_k ? tangent_product_product_2[i] : 0.0f;
-        const float t9 = (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8;
-        const float tangent_product = t9 * scale;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const float t8 = has_tangent_k ? tangent_product_product_items_2[i] : 0.0f;
+        const float t9 = has_tangent_q ? tangent_product_product_items[i] : 0.0f;
+        const float tangent_product = (t9 + t8) * scale;
         const float t10 = has_mask ? (mask_3 ? tangent_product : 0.0f) : 0.0f;
         const float tangent_allowed = has_mask ? t10 : tangent_product;
         const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
         const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product[i] * scale;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
         const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
+        const bool holds_6 = (has_mask ? mask_3 : true) && (causal ? holds_5 : true);
         const float t11 = holds_6 && (use_window ? holds_4 : true) ? tangent_weight : 0.0f;
         const float t12 = depth_inside ? t11 : 0.0f;
         set_left(shared, team, i, t12);
@@ -3005,7 +3037,7 @@ inline void bool_jvp_3(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
@@ -3016,46 +3048,44 @@ inline void bool_jvp_3(
             (depth_t_inside ? float(is_allowed_sum_2_ptr[position_3]) : 0.0f) : 0.0f;
         const bool is_allowed = has_mask ? is_allowed_sum > 0.0f : true;
         const bool mask_4 = col_inside && depth_t_inside && is_allowed;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
         const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
         const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v_2);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
-    float tile_mass = 0.0f;
+    float lane_mass = 0.0f;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = use_window ? depth > t2 : false;
-      const bool holds_5 = causal ? depth <= position : false;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const bool mask_3 = has_mask ? (mask_2 ? bool(mask_ptr[mask_offset_2]) : false) : false;
-      const float product = product_product[i] * scale;
+      const bool holds_4 = use_window ? depth > t4 : false;
+      const bool holds_5 = causal ? depth <= position : false;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? (mask_3 ? product : -INFINITY) : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
       const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
       const float t7 = depth_inside ? weight : 0.0f;
-      const float term = t7;
-      tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
+      lane_mass = Sum::join(lane_mass, t7);
     }
-    tile_mass = butterfly<Sum>(tile_mass, team.lanes);
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     peak_so_far = new_peak;
   }
-
-  float out_product_items[ITEMS];
   spill(out_product_items, out_product_so_far, team, shared);
-  float tangent_out_product_items[ITEMS];
   spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
-  float tangent_out_product_items_2[ITEMS];
   spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
+
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
@@ -3063,29 +3093,29 @@ inline void bool_jvp_3(
   const long position_5 = matrix * rows + row;
   const float tangent_out_sum = has_mask ?
       (row_inside ? float(tangent_out_sum_ptr[position_5]) : 0.0f) : 0.0f;
-  const bool holds_8 = has_mask ? tangent_out_sum > 0.0f : true;
-  const bool holds_9 = (has_tangent_q || has_tangent_k) && holds_8;
   const long position_6 = use_window ? rows + reach : 0;
-  const bool holds_10 = use_window ? position_6 - row - 2 >= 0 || holds_2 : true;
-  const bool holds_11 = has_tangent_v && (use_window ? position_6 - 2 >= 0 || holds_2 : true);
-  const bool holds_12 = holds_9 && (causal ? row + K - rows >= 0 : true) && holds_10;
-  const bool holds_13 = holds_12 || holds_11;
   const float tangent_out_sum_2 = row_inside ? float(tangent_out_sum_2_ptr[position_5]) : 0.0f;
-  const bool holds_14 = (has_tangent_q || has_tangent_k) && tangent_out_sum_2 > 0.0f;
-  const bool holds_15 = has_sinks ? holds_14 || has_tangent_sinks : false;
-  const bool holds_16 = has_sinks ? (has_tangent_q || has_tangent_k || has_tangent_sinks) &&
-      holds_15 : false;
-  const bool holds_17 = has_sinks ? holds_16 : holds_14;
+  const bool holds_8 = (has_tangent_q || has_tangent_k) && tangent_out_sum_2 > 0.0f;
+  const bool holds_9 = has_sinks ? holds_8 || has_tangent_sinks : false;
+  const bool holds_10 = has_sinks ? (has_tangent_q || has_tangent_k || has_tangent_sinks) &&
+      holds_9 : false;
+  const bool holds_11 = has_sinks ? holds_10 : holds_8;
   const float mass = mass_so_far * correction;
   const float t14 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
   const float total = has_sinks ? mass + t14 : mass;
-  const bool holds_18 = total != 0.0f;
+  const bool holds_12 = total != 0.0f;
+  const bool holds_13 = has_mask ? tangent_out_sum > 0.0f : true;
+  const bool holds_14 = (has_tangent_q || has_tangent_k) && holds_13;
+  const bool holds_15 = use_window ? position_6 - row - 2 >= 0 || holds_2 : true;
+  const bool holds_16 = has_tangent_v && (use_window ? position_6 - 2 >= 0 || holds_2 : true);
+  const bool holds_17 = holds_14 && (causal ? row + K - rows >= 0 : true) && holds_15;
+  const bool holds_18 = holds_17 || holds_16;
   const bool holds_19 = ((has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k))) && holds_17;
-  const bool holds_20 = (has_tangent_q || has_tangent_k || has_tangent_v) && holds_13;
-  const bool holds_21 = holds_20 || (holds_19 && holds_18);
+      (!has_sinks && (has_tangent_q || has_tangent_k))) && holds_11;
+  const bool holds_20 = (has_tangent_q || has_tangent_k || has_tangent_v) && holds_18;
+  const bool holds_21 = holds_20 || (holds_19 && holds_12);
   const bool holds_22 = (has_sinks && (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
-      (!has_sinks && (has_tangent_q || has_tangent_k)) ? holds_17 && holds_18 : false;
+      (!has_sinks && (has_tangent_q || has_tangent_k)) ? holds_11 && holds_12 : false;
   const float tangent_mass = ((has_sinks &&
       (has_tangent_q || has_tangent_k || has_tangent_sinks)) ||
       (!has_sinks && (has_tangent_q || has_tangent_k))) && (has_tangent_q || has_tangent_k) ?
@@ -3156,15 +3186,15 @@ inline void forward(
   const long rows = ints[1];
   const long E = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
   const bool has_mask = ints[10];
-  const bool has_sinks = ints[11];
-  const bool has_mass = ints[12];
+  const bool has_mass = ints[11];
+  const bool has_sinks = ints[12];
   const bool has_peak = ints[13];
   const bool has_out_product = ints[14];
   const long q_b_stride = ints[15];
@@ -3198,32 +3228,34 @@ inline void forward(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
-  const long position = row + t1;
-  const long reach = use_window ? min(window, K) : 0;
-  const long t2 = use_window ? position - reach : 0;
-  const long t3 = index_quotient(matrix, G);
-  const long b = index_quotient(t3, H);
-  const long h = index_remainder(t3, H);
-  const long g = index_remainder(matrix, G);
-  const long t4 = use_window ? t1 - reach : 0;
   float mass_so_far = 0.0f;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
   float peak_so_far = -INFINITY;
+  const long reach = use_window ? min(window, K) : 0;
   const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = use_window ? position - reach : 0;
+  const long t5 = use_window ? t3 - reach : 0;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside = feature < D;
-        const long q_offset_2 = q_offset + feature * q_d_stride;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
         const float q = row_inside && feature_inside ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
@@ -3231,91 +3263,93 @@ inline void forward(
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
+        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const long k_offset_2 = k_offset + feature_t * k_d_stride;
         const bool holds_2 = depth_inside && feature_t_inside;
         const float k = holds_2 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    float tile_peak = 0.0f;
+    spill(product_product_items, product_product, team, shared);
+    float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const float product = product_product[i] * scale;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
-      const float term = depth_inside ? score : -INFINITY;
-      tile_peak = i == 0 ? term : Max::join(tile_peak, term);
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
-    tile_peak = butterfly<Max>(tile_peak, team.lanes);
+    float lane_mass = 0.0f;
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
-    const float decay = precise::exp(t6);
     const float shift = is_inf(new_peak) ? 0.0f : new_peak;
-    float tile_mass = 0.0f;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const float product = product_product[i] * scale;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      const float term = t7;
-      tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
+      const float t6 = depth_inside ? weight : 0.0f;
+      lane_mass = Sum::join(lane_mass, t6);
     }
-    tile_mass = butterfly<Sum>(tile_mass, team.lanes);
+    const float t7 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
+    const float decay = precise::exp(t7);
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     scale_rows(out_product_so_far, decay, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const float product = product_product[i] * scale;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask = has_mask ? row_inside && depth_inside : false;
       const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_2 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (depth <= position ? allowed : -INFINITY) : allowed;
-      const float score = use_window ? (depth > t2 ? past : -INFINITY) : past;
+      const float score = use_window ? (depth > t4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
-      const float t7 = depth_inside ? weight : 0.0f;
-      set_left(shared, team, i, t7);
+      const float t6 = depth_inside ? weight : 0.0f;
+      set_left(shared, team, i, t6);
     }
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < E;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool depth_t_inside = depth_t < K;
-      const bool is_in_reach = use_window ? depth_t > t4 : true;
+      const bool is_in_reach = use_window ? depth_t > t5 : true;
+      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
       const bool mask_3 = col_inside && depth_t_inside && is_in_reach;
       const float v = mask_3 ? float(v_ptr[v_offset + col * v_e_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
@@ -3323,14 +3357,21 @@ inline void forward(
     multiply_add(out_product_so_far, team, shared);
     peak_so_far = new_peak;
   }
-
-  float out_product_items[ITEMS];
   spill(out_product_items, out_product_so_far, team, shared);
+
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
   const float correction = precise::exp(peak_so_far - shift_2);
   const float mass = mass_so_far * correction;
+  const long position_2 = matrix * rows + row;
+  const bool mask_4 = row_inside && first_col == 0 && team.lane == 0;
+  if (has_mass) {
+    if (mask_4) mass_ptr[position_2] = mass;
+  }
+  if (has_peak) {
+    if (mask_4) peak_ptr[position_2] = peak_so_far;
+  }
   const float total = has_sinks ? mass + precise::exp(sinks - shift_2) : mass;
   const float t8 = total == 0.0f ? 1.0f : total;
   #pragma unroll
@@ -3338,22 +3379,13 @@ inline void forward(
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < E;
     const float out_product = out_product_items[i] * correction;
-    const long position_2 = matrix * rows + row;
-    const long position_3 = position_2 * E + col;
-    const bool mask_4 = row_inside && col_inside;
     const float out = out_product / t8;
-    if (mask_4) out_ptr[position_3] = T(out);
+    const long position_3 = position_2 * E + col;
+    const bool mask_5 = row_inside && col_inside;
+    if (mask_5) out_ptr[position_3] = T(out);
     if (has_out_product) {
-      if (mask_4) out_product_ptr[position_3] = out_product;
+      if (mask_5) out_product_ptr[position_3] = out_product;
     }
-  }
-  const long position_2 = matrix * rows + row;
-  const bool mask_5 = row_inside && first_col == 0;
-  if (has_mass) {
-    if (mask_5 && team.lane == 0) mass_ptr[position_2] = mass;
-  }
-  if (has_peak) {
-    if (mask_5 && team.lane == 0) peak_ptr[position_2] = peak_so_far;
   }
 }
 
@@ -3392,23 +3424,27 @@ inline void vjp_1(
   const long sinks_g_stride = ints[16];
 
   const Team team = find_team(group, thread_index, lanes);
-  const long block = team.index;
-  const Span span = find_span(team, 0, E);
-  const long strip = index_quotient(block, kept_rows);
-  const long kept = block - strip * kept_rows;
+  const long strip = index_quotient(team.index, kept_rows);
+  const long kept = team.index - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, 0, E);
+
+  float grad_sinks_sum_sum = 0.0f;
   const long h = index_quotient(kept, G);
   const long g = index_remainder(kept, G);
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  float grad_sinks_sum_sum = 0.0f;
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
+    float lane_grad_total_sum = 0.0f;
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
+    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
+    float grad_out_items[ITEMS];
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     const long position = (b * kept_rows + kept) * Q + q;
     const float mass = row_inside ? float(mass_ptr[position]) : 0.0f;
     const float peak = row_inside ? float(peak_ptr[position]) : 0.0f;
@@ -3417,11 +3453,6 @@ inline void vjp_1(
     const float t1 = precise::exp(sinks - shift);
     const float total = has_sinks ? mass + t1 : mass;
     const float t2 = total == 0.0f ? 1.0f : total;
-    float lane_grad_total_sum = 0.0f;
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, position * E, 1, span, row_inside);
     #pragma unroll
@@ -3433,18 +3464,17 @@ inline void vjp_1(
       const float out = out_product / t2;
       lane_grad_total_sum += col_inside ? grad_out / t2 * out : 0.0f;
     }
-
     const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-    const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      if (has_grad_sinks_sum_partial) grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+    if (has_grad_sinks_sum_partial) {
+      const float t3 = total != 0.0f ? grad_total_sum * t1 : 0.0f;
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        grad_sinks_sum_sum += row_inside && col == 0 ? t3 : 0.0f;
+      }
     }
-
     if (row_inside && team.lane == 0) grad_total_sum_ptr[position] = grad_total_sum;
   }
-
   if (has_grad_sinks_sum_partial) {
     const float grad_sinks_sum_partial = team_reduce<Sum>(grad_sinks_sum_sum, team, shared);
     if (strip_inside && team.lane == 0) grad_sinks_sum_partial_ptr[(strip * kept_rows + kept) *
@@ -3488,6 +3518,7 @@ inline void vjp_statistics(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_total_sum = 0.0f;
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
@@ -3502,13 +3533,13 @@ inline void vjp_statistics(
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float t3 = total == 0.0f ? 1.0f : total;
-  float lane_grad_total_sum = 0.0f;
-  for (long start = 0; start < E; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, E);
+  for (long first_col = 0; first_col < E; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, E);
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -3523,9 +3554,10 @@ inline void vjp_statistics(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (row_inside && team.lane == 0) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
@@ -3548,10 +3580,10 @@ inline void vjp_pieces_1(
   const long rows = ints[1];
   const long E = ints[2];
   const long pieces = ints[3];
-  const long Q = ints[4];
-  const long G = ints[5];
-  const long H = ints[6];
-  const long width = ints[7];
+  const long width = ints[4];
+  const long Q = ints[5];
+  const long G = ints[6];
+  const long H = ints[7];
   const bool has_sinks = ints[8];
   const long grad_out_b_stride = ints[9];
   const long grad_out_h_stride = ints[10];
@@ -3566,6 +3598,9 @@ inline void vjp_pieces_1(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_total_sum = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, E);
   const long t1 = index_quotient(row, Q);
   const long t2 = index_quotient(t1, G);
   const long b = index_quotient(t2, H);
@@ -3580,15 +3615,13 @@ inline void vjp_pieces_1(
   const float shift = has_sinks ? (top == -INFINITY ? 0.0f : top) : 0.0f;
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float t3 = total == 0.0f ? 1.0f : total;
-  float lane_grad_total_sum = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, E);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+    const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q * grad_out_q_stride;
     float grad_out_items[ITEMS];
-    load_items(grad_out_items, grad_out_ptr, grad_out_offset + g * grad_out_g_stride + q *
-        grad_out_q_stride, grad_out_e_stride, span, row_inside);
+    load_items(grad_out_items, grad_out_ptr, grad_out_offset_2, grad_out_e_stride, span,
+        row_inside);
     float out_product_items[ITEMS];
     load_items(out_product_items, out_product_ptr, row * E, 1, span, row_inside);
     #pragma unroll
@@ -3629,8 +3662,8 @@ inline void vjp_join_1(
   const bool row_inside = row < rows;
 
   float lane_grad_total_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_total_sum_pieces_items[ITEMS];
     load_items(grad_total_sum_pieces_items, grad_total_sum_pieces_ptr, row * cols, 1, span,
         row_inside);
@@ -3644,9 +3677,10 @@ inline void vjp_join_1(
   }
 
   const float grad_total_sum = team_reduce<Sum>(lane_grad_total_sum, team, shared);
-  if (row_inside && team.lane == 0) grad_total_sum_ptr[row] = grad_total_sum;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) grad_total_sum_ptr[row] = grad_total_sum;
   if (has_grad_total_sum_2) {
-    if (row_inside && team.lane == 0) grad_total_sum_2_ptr[row] = grad_total_sum;
+    if (mask) grad_total_sum_2_ptr[row] = grad_total_sum;
   }
 }
 
@@ -3680,20 +3714,19 @@ inline void vjp_wide(
   const Team team = find_team(group, thread_index, lanes);
   const long block = index_quotient(team.index, tiles);
   const long tile = team.index - block * tiles;
-  const Span span = find_span(team, tile * lanes * ITEMS, E);
   const long strip = index_quotient(block, kept_rows);
   const long kept = block - strip * kept_rows;
   const bool strip_inside = strip < strips;
+  const Span span = find_span(team, tile * lanes * ITEMS, E);
+
+  float grad_sinks_sum_sum = 0.0f;
   const long h = has_sinks ? index_quotient(kept, G) : 0;
   const long g = has_sinks ? index_remainder(kept, G) : 0;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
-  float grad_sinks_sum_sum = 0.0f;
-
   // Every team takes the same number of turns, so that all of them reach each barrier.
-  for (long start = 0; start < rows; start += strips) {
-    const long row = start + strip;
+  for (long first_row = 0; first_row < rows; first_row += strips) {
+    const long row = first_row + strip;
     const bool row_inside = strip_inside && row < rows;
-
     const long b = index_quotient(row, Q);
     const long q = index_remainder(row, Q);
     const long position = (b * kept_rows + kept) * Q + q;
@@ -3741,34 +3774,34 @@ inline void vjp_2(
   const long rows = ints[1];
   const long D = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long E = ints[6];
+  const long E = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
   const bool has_sinks = ints[10];
   const bool has_mask = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-  const long grad_out_b_stride = ints[14];
-  const long grad_out_h_stride = ints[15];
-  const long grad_out_g_stride = ints[16];
-  const long grad_out_q_stride = ints[17];
-  const long grad_out_e_stride = ints[18];
-  const long v_b_stride = ints[19];
-  const long v_h_stride = ints[20];
-  const long v_k_stride = ints[21];
-  const long v_e_stride = ints[22];
-  const long q_b_stride = ints[23];
-  const long q_h_stride = ints[24];
-  const long q_g_stride = ints[25];
-  const long q_q_stride = ints[26];
-  const long q_d_stride = ints[27];
-  const long k_b_stride = ints[28];
-  const long k_h_stride = ints[29];
-  const long k_k_stride = ints[30];
-  const long k_d_stride = ints[31];
+  const long grad_out_b_stride = ints[12];
+  const long grad_out_h_stride = ints[13];
+  const long grad_out_g_stride = ints[14];
+  const long grad_out_q_stride = ints[15];
+  const long grad_out_e_stride = ints[16];
+  const long v_b_stride = ints[17];
+  const long v_h_stride = ints[18];
+  const long v_k_stride = ints[19];
+  const long v_e_stride = ints[20];
+  const long q_b_stride = ints[21];
+  const long q_h_stride = ints[22];
+  const long q_g_stride = ints[23];
+  const long q_q_stride = ints[24];
+  const long q_d_stride = ints[25];
+  const long k_b_stride = ints[26];
+  const long k_h_stride = ints[27];
+  const long k_k_stride = ints[28];
+  const long k_d_stride = ints[29];
+  const long sinks_h_stride = ints[30];
+  const long sinks_g_stride = ints[31];
   const long mask_b_stride = ints[32];
   const long mask_h_stride = ints[33];
   const long mask_g_stride = ints[34];
@@ -3785,13 +3818,20 @@ inline void vjp_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
+  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
+  float grad_q_product_items[ITEMS];
   const long reach = min(window, K);
-  const long position = row + t1;
-  const long t2 = position - reach;
-  const long t3 = index_quotient(matrix, G);
-  const long h = index_remainder(t3, H);
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
   const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = position - reach;
   const long position_2 = matrix * rows + row;
   const float peak = row_inside ? float(peak_ptr[position_2]) : 0.0f;
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
@@ -3801,60 +3841,54 @@ inline void vjp_2(
   const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
   const float grad_total_sum = row_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
   const float grad_total = -grad_total_sum;
-  const float t4 = total != 0.0f ? grad_total : 0.0f;
-  const long t5 = use_window ? t1 - reach : 0;
-  const bool holds = E > 0;
-  const long b = index_quotient(t3, H);
-  const float t6 = total == 0.0f ? 1.0f : total;
-  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_3 = use_window ? !holds_2 : false;
-  Tile<ITEMS> grad_q_product_so_far = zero_tile<ITEMS>();
-  const long t7 = use_window ? (holds_2 ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t7); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-    float grad_weight_product[4];
-    Tile<4> grad_weight_product_tile = zero_tile<4>();
+  const float t5 = total != 0.0f ? grad_total : 0.0f;
+  const long t6 = use_window ? t3 - reach : 0;
+  const bool holds_2 = E > 0;
+  const float t7 = total == 0.0f ? 1.0f : total;
+  const bool holds_3 = use_window ? !holds : false;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> grad_weight_product = zero_tile<4>();
+    float grad_weight_product_items[4];
     for (long first_feature = 0; first_feature < E; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + row *
-            grad_out_q_stride;
         const bool feature_inside = feature < E;
-        const long grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_e_stride;
+        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+        const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride;
+        const long grad_out_offset_3 = grad_out_offset_2 + row * grad_out_q_stride;
+        const long grad_out_offset_4 = grad_out_offset_3 + feature * grad_out_e_stride;
         const bool mask = row_inside && feature_inside;
-        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
+        const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
         set_left(shared, team, i, grad_out);
       }
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < E;
+        const long v_offset = b * v_b_stride + h * v_h_stride + depth * v_k_stride;
         const long v_offset_2 = v_offset + feature_t * v_e_stride;
         const bool holds_4 = depth_inside && feature_t_inside;
         const float v = holds_4 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<4>(shared, cell, v);
       }
-      multiply_add(grad_weight_product_tile, team, shared);
+      multiply_add(grad_weight_product, team, shared);
     }
-    spill(grad_weight_product, grad_weight_product_tile, team, shared);
-    const long k_offset = b * k_b_stride + h * k_h_stride;
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+    spill(grad_weight_product_items, grad_weight_product, team, shared);
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside_2 = feature < D;
-        const long q_offset_2 = q_offset + feature * q_d_stride;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
         const float q = row_inside && feature_inside_2 ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
@@ -3862,7 +3896,8 @@ inline void vjp_2(
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
+        const long depth = first_depth + cell.across;
+        const long k_offset = b * k_b_stride + h * k_h_stride;
         const bool depth_inside = depth < K;
         const bool feature_t_inside_2 = feature_t < D;
         const long k_offset_2 = k_offset + depth * k_k_stride + feature_t * k_d_stride;
@@ -3870,26 +3905,26 @@ inline void vjp_2(
         const float k = holds_5 ? float(k_ptr[k_offset_2]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
+    spill(product_product_items, product_product, team, shared);
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_6 = depth > t2;
-      const bool holds_7 = depth <= position;
-      const bool is_in_reach = use_window ? depth > t5 : true;
-      const float t8 = is_in_reach ? (holds ? grad_weight_product[i] / t6 : 0.0f) : 0.0f;
-      const float grad_weight = t4 + t8;
-      const float product = product_product[i] * scale;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const bool holds_6 = depth > t4;
+      const bool holds_7 = depth <= position;
+      const bool is_in_reach = use_window ? depth > t6 : true;
+      const float t8 = holds_2 ? grad_weight_product_items[i] / t7 : 0.0f;
+      const float grad_weight = t5 + (is_in_reach ? t8 : 0.0f);
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
@@ -3904,9 +3939,10 @@ inline void vjp_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, false);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < D;
+      const long k_offset = b * k_b_stride + h * k_h_stride;
       const bool depth_t_inside = depth_t < K;
       const bool holds_9 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_3 : true;
       const long k_offset_3 = k_offset + depth_t * k_k_stride + col * k_d_stride;
@@ -3916,9 +3952,8 @@ inline void vjp_2(
     }
     multiply_add(grad_q_product_so_far, team, shared);
   }
-
-  float grad_q_product_items[ITEMS];
   spill(grad_q_product_items, grad_q_product_so_far, team, shared);
+
   const bool holds_10 = K > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -3954,33 +3989,33 @@ inline void vjp_3(
   const long D = ints[2];
   const long Q = ints[3];
   const long G = ints[4];
-  const long H = ints[5];
-  const long E = ints[6];
+  const long E = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
-  const bool use_window = ints[8];
-  const bool causal = ints[9];
+  const bool causal = ints[8];
+  const bool use_window = ints[9];
   const bool has_sinks = ints[10];
   const bool has_mask = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-  const long v_b_stride = ints[14];
-  const long v_h_stride = ints[15];
-  const long v_k_stride = ints[16];
-  const long v_e_stride = ints[17];
-  const long grad_out_b_stride = ints[18];
-  const long grad_out_h_stride = ints[19];
-  const long grad_out_g_stride = ints[20];
-  const long grad_out_q_stride = ints[21];
-  const long grad_out_e_stride = ints[22];
-  const long k_b_stride = ints[23];
-  const long k_h_stride = ints[24];
-  const long k_k_stride = ints[25];
-  const long k_d_stride = ints[26];
-  const long q_b_stride = ints[27];
-  const long q_h_stride = ints[28];
-  const long q_g_stride = ints[29];
-  const long q_q_stride = ints[30];
-  const long q_d_stride = ints[31];
+  const long v_b_stride = ints[12];
+  const long v_h_stride = ints[13];
+  const long v_k_stride = ints[14];
+  const long v_e_stride = ints[15];
+  const long grad_out_b_stride = ints[16];
+  const long grad_out_h_stride = ints[17];
+  const long grad_out_g_stride = ints[18];
+  const long grad_out_q_stride = ints[19];
+  const long grad_out_e_stride = ints[20];
+  const long k_b_stride = ints[21];
+  const long k_h_stride = ints[22];
+  const long k_k_stride = ints[23];
+  const long k_d_stride = ints[24];
+  const long q_b_stride = ints[25];
+  const long q_h_stride = ints[26];
+  const long q_g_stride = ints[27];
+  const long q_q_stride = ints[28];
+  const long q_d_stride = ints[29];
+  const long sinks_h_stride = ints[30];
+  const long sinks_g_stride = ints[31];
   const long mask_b_stride = ints[32];
   const long mask_h_stride = ints[33];
   const long mask_g_stride = ints[34];
@@ -3997,30 +4032,30 @@ inline void vjp_3(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = rows - Q;
-  const long reach = min(window, rows);
-  const long h = index_remainder(matrix, H);
-  const bool is_in_reach = use_window ? row > t1 - reach : true;
-  const bool holds = E > 0;
-  const long b = index_quotient(matrix, H);
-  const bool holds_2 = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_3 = use_window ? !holds_2 : false;
   Tile<ITEMS> grad_k_product_so_far = zero_tile<ITEMS>();
-  const long t2 = max(long(0), causal ? Q + first_row - rows : 0);
+  float grad_k_product_items[ITEMS];
+  const long t1 = max(long(0), causal ? Q + first_row - rows : 0);
+  const long depth_start = max(t1, causal ? Q - rows : 0);
+  const long reach = min(window, rows);
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const long b = index_quotient(matrix, H);
+  const long h = index_remainder(matrix, H);
+  const long t2 = rows - Q;
+  const bool is_in_reach = use_window ? row > t2 - reach : true;
+  const bool holds_2 = E > 0;
+  const bool holds_3 = use_window ? !holds : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(t2, causal ? Q - rows :
-        0); start < (min(Q, use_window ? (holds_2 ? last_row + Q + reach - rows : Q) :
-        Q)); start += 32) {
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      float grad_weight_product[4];
-      Tile<4> grad_weight_product_tile = zero_tile<4>();
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> grad_weight_product = zero_tile<4>();
+      float grad_weight_product_items[4];
       for (long first_feature = 0; first_feature < E; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
           const bool feature_inside = feature < E;
+          const long v_offset = b * v_b_stride + h * v_h_stride + row * v_k_stride;
           const long v_offset_2 = v_offset + feature * v_e_stride;
           const float v = row_inside && feature_inside ? float(v_ptr[v_offset_2]) : 0.0f;
           set_left(shared, team, i, v);
@@ -4029,29 +4064,29 @@ inline void vjp_3(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
-          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < E;
+          const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+          const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
+          const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_q_stride;
           const long grad_out_offset_4 = grad_out_offset_3 + feature_t * grad_out_e_stride;
           const bool holds_4 = depth_inside && feature_t_inside;
           const float grad_out = holds_4 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
           set_right<4>(shared, cell, grad_out);
         }
-        multiply_add(grad_weight_product_tile, team, shared);
+        multiply_add(grad_weight_product, team, shared);
       }
-      spill(grad_weight_product, grad_weight_product_tile, team, shared);
-      const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
-      float product_product[4];
-      Tile<4> product_product_tile = zero_tile<4>();
+      spill(grad_weight_product_items, grad_weight_product, team, shared);
+      Tile<4> product_product = zero_tile<4>();
+      float product_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const bool feature_inside_2 = feature < D;
+          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const long k_offset_2 = k_offset + feature * k_d_stride;
           const float k = row_inside && feature_inside_2 ? float(k_ptr[k_offset_2]) : 0.0f;
           set_left(shared, team, i, k);
@@ -4060,7 +4095,8 @@ inline void vjp_3(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
+          const long depth = first_depth + cell.across;
+          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside_2 = feature_t < D;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
@@ -4068,37 +4104,37 @@ inline void vjp_3(
           const float q = holds_5 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product_tile, team, shared);
+        multiply_add(product_product, team, shared);
       }
-      spill(product_product, product_product_tile, team, shared);
+      spill(product_product_items, product_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
-      threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
+        const long position = (matrix * G + lap) * Q + depth;
         const bool depth_inside = depth < Q;
-        const long position = depth + t1;
-        const bool holds_6 = row > position - reach;
-        const bool holds_7 = row <= position;
-        const long position_2 = (matrix * G + lap) * Q + depth;
-        const float mass = depth_inside ? float(mass_ptr[position_2]) : 0.0f;
-        const float peak = depth_inside ? float(peak_ptr[position_2]) : 0.0f;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position_2]) : 0.0f;
-        const float grad_total = -grad_total_sum;
-        const float t3 = grad_weight_product[i] / (total == 0.0f ? 1.0f : total);
-        const float t4 = is_in_reach ? (holds ? t3 : 0.0f) : 0.0f;
-        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
-        const float product = product_product[i] * scale;
+        const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
+        const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
+        const float grad_total_sum = depth_inside ? float(grad_total_sum_ptr[position]) : 0.0f;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
             mask_k_stride : 0;
         const bool mask = has_mask ? row_inside && depth_inside : false;
         const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const long position_2 = depth + t2;
+        const bool holds_6 = row > position_2 - reach;
+        const bool holds_7 = row <= position_2;
+        const float top = has_sinks ? maximum(peak, sinks) : peak;
+        const float shift = top == -INFINITY ? 0.0f : top;
+        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const float grad_total = -grad_total_sum;
+        const float t3 = grad_weight_product_items[i] / (total == 0.0f ? 1.0f : total);
+        const float t4 = is_in_reach ? (holds_2 ? t3 : 0.0f) : 0.0f;
+        const float grad_weight = (total != 0.0f ? grad_total : 0.0f) + t4;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_2 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_7 ? allowed : -INFINITY) : allowed;
@@ -4113,9 +4149,10 @@ inline void vjp_3(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < D;
+        const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
         const bool depth_t_inside = depth_t < Q;
         const bool holds_9 = use_window ? Q + reach - depth_t - 2 >= 0 || holds_3 : true;
         const bool mask_3 = col_inside && depth_t_inside && holds_9;
@@ -4127,9 +4164,8 @@ inline void vjp_3(
       multiply_add(grad_k_product_so_far, team, shared);
     }
   }
-
-  float grad_k_product_items[ITEMS];
   spill(grad_k_product_items, grad_k_product_so_far, team, shared);
+
   const bool holds_10 = G * Q > 0;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -4163,24 +4199,24 @@ inline void vjp_4(
   const long E = ints[2];
   const long Q = ints[3];
   const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
-  const bool has_sinks = ints[8];
+  const bool causal = ints[8];
   const bool use_window = ints[9];
-  const bool causal = ints[10];
+  const bool has_sinks = ints[10];
   const bool has_mask = ints[11];
-  const long sinks_h_stride = ints[12];
-  const long sinks_g_stride = ints[13];
-  const long k_b_stride = ints[14];
-  const long k_h_stride = ints[15];
-  const long k_k_stride = ints[16];
-  const long k_d_stride = ints[17];
-  const long q_b_stride = ints[18];
-  const long q_h_stride = ints[19];
-  const long q_g_stride = ints[20];
-  const long q_q_stride = ints[21];
-  const long q_d_stride = ints[22];
+  const long k_b_stride = ints[12];
+  const long k_h_stride = ints[13];
+  const long k_k_stride = ints[14];
+  const long k_d_stride = ints[15];
+  const long q_b_stride = ints[16];
+  const long q_h_stride = ints[17];
+  const long q_g_stride = ints[18];
+  const long q_q_stride = ints[19];
+  const long q_d_stride = ints[20];
+  const long sinks_h_stride = ints[21];
+  const long sinks_g_stride = ints[22];
   const long mask_b_stride = ints[23];
   const long mask_h_stride = ints[24];
   const long mask_g_stride = ints[25];
@@ -4202,25 +4238,26 @@ inline void vjp_4(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
+  float grad_value_items[ITEMS];
+  const long depth_start = max(long(0), causal ? Q + first_row - rows : 0);
+  const long reach = use_window ? min(window, rows) : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long depth_end = min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) : Q);
+  const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long t1 = rows - Q;
-  const long reach = use_window ? min(window, rows) : 0;
-  const long b = index_quotient(matrix, H);
-  Tile<ITEMS> grad_value_so_far = zero_tile<ITEMS>();
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
   for (long lap = 0; lap < G; ++lap) {
-    for (long start = max(long(0), causal ? Q + first_row - rows :
-        0); start < (min(Q, use_window ? (holds ? last_row + Q + reach - rows : Q) :
-        Q)); start += 32) {
-      float product_product[4];
-      Tile<4> product_product_tile = zero_tile<4>();
+    for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+      Tile<4> product_product = zero_tile<4>();
+      float product_product_items[4];
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const bool feature_inside = feature < D;
+          const long k_offset = b * k_b_stride + h * k_h_stride + row * k_k_stride;
           const long k_offset_2 = k_offset + feature * k_d_stride;
           const float k = row_inside && feature_inside ? float(k_ptr[k_offset_2]) : 0.0f;
           set_left(shared, team, i, k);
@@ -4229,40 +4266,39 @@ inline void vjp_4(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < Q;
           const bool feature_t_inside = feature_t < D;
+          const long q_offset = b * q_b_stride + h * q_h_stride + lap * q_g_stride;
           const long q_offset_2 = q_offset + depth * q_q_stride + feature_t * q_d_stride;
           const bool holds_2 = depth_inside && feature_t_inside;
           const float q = holds_2 ? float(q_ptr[q_offset_2]) : 0.0f;
           set_right<4>(shared, cell, q);
         }
-        multiply_add(product_product_tile, team, shared);
+        multiply_add(product_product, team, shared);
       }
-      spill(product_product, product_product_tile, team, shared);
+      spill(product_product_items, product_product, team, shared);
+      threadgroup_barrier(mem_flags::mem_threadgroup);
       const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + lap * sinks_g_stride]) :
           0.0f;
-      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
-      threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
-        const bool depth_inside = depth < Q;
+        const long depth = first_depth + team.lane + 8 * i;
         const long position = (matrix * G + lap) * Q + depth;
+        const bool depth_inside = depth < Q;
         const float mass = depth_inside ? float(mass_ptr[position]) : 0.0f;
         const float peak = depth_inside ? float(peak_ptr[position]) : 0.0f;
-        const float top = has_sinks ? maximum(peak, sinks) : peak;
-        const float shift = top == -INFINITY ? 0.0f : top;
-        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
-        const long position_2 = depth + t1;
-        const float product = product_product[i] * scale;
         const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + lap *
             mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + depth * mask_q_stride + row *
             mask_k_stride : 0;
         const bool mask = has_mask ? row_inside && depth_inside : false;
         const float mask_2 = has_mask ? (mask ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const float top = has_sinks ? maximum(peak, sinks) : peak;
+        const float shift = top == -INFINITY ? 0.0f : top;
+        const float total = has_sinks ? mass + precise::exp(sinks - shift) : mass;
+        const long position_2 = depth + t1;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_2 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (row <= position_2 ? allowed : -INFINITY) : allowed;
@@ -4274,12 +4310,13 @@ inline void vjp_4(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
+        const bool depth_t_inside = depth_t < Q;
+        const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
         const long grad_out_offset_2 = grad_out_offset + lap * grad_out_g_stride;
         const long grad_out_offset_3 = grad_out_offset_2 + depth_t * grad_out_q_stride;
-        const bool depth_t_inside = depth_t < Q;
         const long grad_out_offset_4 = grad_out_offset_3 + col * grad_out_e_stride;
         const bool mask_3 = col_inside && depth_t_inside;
         const float grad_out = mask_3 ? float(grad_out_ptr[grad_out_offset_4]) : 0.0f;
@@ -4288,9 +4325,8 @@ inline void vjp_4(
       multiply_add(grad_value_so_far, team, shared);
     }
   }
-
-  float grad_value_items[ITEMS];
   spill(grad_value_items, grad_value_so_far, team, shared);
+
   const bool is_in_reach = use_window ? row > t1 - reach : true;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
@@ -4316,9 +4352,9 @@ inline void vjp_5(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long K = ints[2];
-  const long H = ints[3];
-  const long Q = ints[4];
-  const long E = ints[5];
+  const long E = ints[3];
+  const long H = ints[4];
+  const long Q = ints[5];
   const long grad_out_b_stride = ints[6];
   const long grad_out_h_stride = ints[7];
   const long grad_out_g_stride = ints[8];
@@ -4336,20 +4372,21 @@ inline void vjp_5(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
+  float grad_weight_product_items[ITEMS];
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long g = index_quotient(row, Q);
   const long q = index_remainder(row, Q);
-  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < E; start += 32) {
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+  for (long first_depth = 0; first_depth < E; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < E;
+      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
       const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q *
           grad_out_q_stride;
-      const bool depth_inside = depth < E;
       const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_e_stride;
       const bool mask = row_inside && depth_inside;
       const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
@@ -4358,20 +4395,19 @@ inline void vjp_5(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
       const bool depth_t_inside = depth_t < E;
+      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
       const bool mask_2 = col_inside && depth_t_inside;
       const float v = mask_2 ? float(v_ptr[v_offset + col * v_k_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(grad_weight_product_so_far, team, shared);
   }
-
-  float grad_weight_product_items[ITEMS];
   spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4397,10 +4433,10 @@ inline void vjp_pieces_2(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long E = ints[6];
-  const long width_2 = ints[7];
+  const long width_2 = ints[4];
+  const long E = ints[5];
+  const long H = ints[6];
+  const long Q = ints[7];
   const long B = ints[8];
   const long grad_out_b_stride = ints[9];
   const long grad_out_h_stride = ints[10];
@@ -4421,21 +4457,23 @@ inline void vjp_pieces_2(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
+  float grad_weight_product_items[ITEMS];
+  const long depth_start = piece * width_2;
+  const long depth_end = min(E, depth_start + width_2);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long g = index_quotient(row, Q);
   const long q = index_remainder(row, Q);
-  Tile<ITEMS> grad_weight_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_2;
-  for (long start = position; start < (min(E, position + width_2)); start += 32) {
-    const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
+      const bool depth_inside = depth < E;
+      const long grad_out_offset = b * grad_out_b_stride + h * grad_out_h_stride;
       const long grad_out_offset_2 = grad_out_offset + g * grad_out_g_stride + q *
           grad_out_q_stride;
-      const bool depth_inside = depth < E;
       const long grad_out_offset_3 = grad_out_offset_2 + depth * grad_out_e_stride;
       const bool mask = row_inside && depth_inside;
       const float grad_out = mask ? float(grad_out_ptr[grad_out_offset_3]) : 0.0f;
@@ -4444,20 +4482,19 @@ inline void vjp_pieces_2(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
       const bool depth_t_inside = depth_t < E;
+      const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_e_stride;
       const bool mask_2 = col_inside && depth_t_inside;
       const float v = mask_2 ? float(v_ptr[v_offset + col * v_k_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, v);
     }
     multiply_add(grad_weight_product_so_far, team, shared);
   }
-
-  float grad_weight_product_items[ITEMS];
   spill(grad_weight_product_items, grad_weight_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4487,8 +4524,8 @@ inline void vjp_join_2(
   const bool row_inside = row < rows;
 
   float lane_grad_weight_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float grad_weight_product_pieces_items[ITEMS];
     load_items(grad_weight_product_pieces_items, grad_weight_product_pieces_ptr, row, rows, span,
         row_inside);
@@ -4527,9 +4564,9 @@ inline void vjp_6(
   const long lanes = ints[0];
   const long rows = ints[1];
   const long K = ints[2];
-  const long H = ints[3];
-  const long Q = ints[4];
-  const long D = ints[5];
+  const long D = ints[3];
+  const long H = ints[4];
+  const long Q = ints[5];
   const long E = ints[6];
   const long window = ints[7];
   const bool causal = ints[8];
@@ -4562,18 +4599,19 @@ inline void vjp_6(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
+  float product_product_items[ITEMS];
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long g = index_quotient(row, Q);
   const long q = index_remainder(row, Q);
-  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
-  for (long start = 0; start < D; start += 32) {
+  for (long first_depth = 0; first_depth < D; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < D;
+      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
       const long q_offset_2 = q_offset + depth * q_d_stride;
       const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset_2]) : 0.0f;
       set_left(shared, team, i, q_2);
@@ -4581,20 +4619,19 @@ inline void vjp_6(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
       const bool depth_t_inside = depth_t < D;
+      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
       const bool mask = col_inside && depth_t_inside;
       const float k = mask ? float(k_ptr[k_offset + col * k_k_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, k);
     }
     multiply_add(product_product_so_far, team, shared);
   }
-
-  float product_product_items[ITEMS];
   spill(product_product_items, product_product_so_far, team, shared);
+
   const long t1 = K - Q;
   const long position = q + t1;
   const long reach = use_window ? min(window, K) : 0;
@@ -4617,19 +4654,19 @@ inline void vjp_6(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
     const bool col_inside = col < K;
-    const bool holds_2 = causal ? col <= position : false;
-    const bool holds_3 = use_window ? col > t2 : false;
-    const bool is_in_reach = use_window ? col > t4 : true;
     const long position_3 = position_2 * K + col;
     const bool mask_2 = row_inside && col_inside;
     const float grad_weight_product = mask_2 ? float(grad_weight_product_ptr[position_3]) : 0.0f;
-    const float t6 = is_in_reach ? (holds ? grad_weight_product / t5 : 0.0f) : 0.0f;
-    const float grad_weight = t3 + t6;
-    const float product = product_product_items[i] * scale;
     const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
         0;
     const long mask_offset_2 = has_mask ? mask_offset + q * mask_q_stride + col * mask_k_stride : 0;
     const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+    const bool holds_2 = causal ? col <= position : false;
+    const bool holds_3 = use_window ? col > t2 : false;
+    const bool is_in_reach = use_window ? col > t4 : true;
+    const float t6 = is_in_reach ? (holds ? grad_weight_product / t5 : 0.0f) : 0.0f;
+    const float grad_weight = t3 + t6;
+    const float product = product_product_items[i] * scale;
     const float masked = product + mask_3;
     const float past = causal ? (holds_2 ? masked : -INFINITY) : masked;
     const float score = use_window ? (holds_3 ? past : -INFINITY) : past;
@@ -4661,10 +4698,10 @@ inline void vjp_pieces_3(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long H = ints[4];
-  const long Q = ints[5];
-  const long D = ints[6];
-  const long width_3 = ints[7];
+  const long width_3 = ints[4];
+  const long D = ints[5];
+  const long H = ints[6];
+  const long Q = ints[7];
   const long B = ints[8];
   const long q_b_stride = ints[9];
   const long q_h_stride = ints[10];
@@ -4685,19 +4722,21 @@ inline void vjp_pieces_3(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
+  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
+  float product_product_items[ITEMS];
+  const long depth_start = piece * width_3;
+  const long depth_end = min(D, depth_start + width_3);
   const long b = index_quotient(matrix, H);
   const long h = index_remainder(matrix, H);
   const long g = index_quotient(row, Q);
   const long q = index_remainder(row, Q);
-  Tile<ITEMS> product_product_so_far = zero_tile<ITEMS>();
-  const long position = piece * width_3;
-  for (long start = position; start < (min(D, position + width_3)); start += 32) {
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
     threadgroup_barrier(mem_flags::mem_threadgroup);
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
-      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < D;
+      const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + q * q_q_stride;
       const long q_offset_2 = q_offset + depth * q_d_stride;
       const float q_2 = row_inside && depth_inside ? float(q_ptr[q_offset_2]) : 0.0f;
       set_left(shared, team, i, q_2);
@@ -4705,20 +4744,19 @@ inline void vjp_pieces_3(
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const Cell cell = find_cell<ITEMS>(team, i, true);
-      const long depth_t = start + cell.down;
+      const long depth_t = first_depth + cell.down;
       const long col = first_col + cell.across;
       const bool col_inside = col < K;
-      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
       const bool depth_t_inside = depth_t < D;
+      const long k_offset = b * k_b_stride + h * k_h_stride + depth_t * k_d_stride;
       const bool mask = col_inside && depth_t_inside;
       const float k = mask ? float(k_ptr[k_offset + col * k_k_stride]) : 0.0f;
       set_right<ITEMS>(shared, cell, k);
     }
     multiply_add(product_product_so_far, team, shared);
   }
-
-  float product_product_items[ITEMS];
   spill(product_product_items, product_product_so_far, team, shared);
+
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -4774,8 +4812,8 @@ inline void vjp_join_3(
   const bool row_inside = row < rows;
 
   float lane_product_product = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float product_product_pieces_items[ITEMS];
     load_items(product_product_pieces_items, product_product_pieces_ptr, row, rows, span,
         row_inside);
@@ -4856,8 +4894,8 @@ inline void vjp_finish(
   const bool row_inside = row < rows;
 
   float lane_grad_sinks_sum = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
@@ -4903,9 +4941,9 @@ inline void jvp(
   const long rows = ints[1];
   const long E = ints[2];
   const long K = ints[3];
-  const long G = ints[4];
-  const long H = ints[5];
-  const long D = ints[6];
+  const long D = ints[4];
+  const long G = ints[5];
+  const long H = ints[6];
   const long window = ints[7];
   const bool use_window = ints[8];
   const bool causal = ints[9];
@@ -4913,9 +4951,9 @@ inline void jvp(
   const bool has_tangent_q = ints[11];
   const bool has_tangent_k = ints[12];
   const bool has_tangent_mask = ints[13];
-  const bool has_tangent_v = ints[14];
-  const bool has_sinks = ints[15];
-  const bool has_tangent_sinks = ints[16];
+  const bool has_sinks = ints[14];
+  const bool has_tangent_sinks = ints[15];
+  const bool has_tangent_v = ints[16];
   const long q_b_stride = ints[17];
   const long q_h_stride = ints[18];
   const long q_g_stride = ints[19];
@@ -4925,24 +4963,24 @@ inline void jvp(
   const long k_h_stride = ints[23];
   const long k_k_stride = ints[24];
   const long k_d_stride = ints[25];
-  const long mask_b_stride = ints[26];
-  const long mask_h_stride = ints[27];
-  const long mask_g_stride = ints[28];
-  const long mask_q_stride = ints[29];
-  const long mask_k_stride = ints[30];
-  const long v_b_stride = ints[31];
-  const long v_h_stride = ints[32];
-  const long v_k_stride = ints[33];
-  const long v_e_stride = ints[34];
-  const long tangent_q_b_stride = ints[35];
-  const long tangent_q_h_stride = ints[36];
-  const long tangent_q_g_stride = ints[37];
-  const long tangent_q_q_stride = ints[38];
-  const long tangent_q_d_stride = ints[39];
-  const long tangent_k_b_stride = ints[40];
-  const long tangent_k_h_stride = ints[41];
-  const long tangent_k_k_stride = ints[42];
-  const long tangent_k_d_stride = ints[43];
+  const long tangent_q_b_stride = ints[26];
+  const long tangent_q_h_stride = ints[27];
+  const long tangent_q_g_stride = ints[28];
+  const long tangent_q_q_stride = ints[29];
+  const long tangent_q_d_stride = ints[30];
+  const long tangent_k_b_stride = ints[31];
+  const long tangent_k_h_stride = ints[32];
+  const long tangent_k_k_stride = ints[33];
+  const long tangent_k_d_stride = ints[34];
+  const long mask_b_stride = ints[35];
+  const long mask_h_stride = ints[36];
+  const long mask_g_stride = ints[37];
+  const long mask_q_stride = ints[38];
+  const long mask_k_stride = ints[39];
+  const long v_b_stride = ints[40];
+  const long v_h_stride = ints[41];
+  const long v_k_stride = ints[42];
+  const long v_e_stride = ints[43];
   const long tangent_mask_b_stride = ints[44];
   const long tangent_mask_h_stride = ints[45];
   const long tangent_mask_g_stride = ints[46];
@@ -4967,75 +5005,74 @@ inline void jvp(
   const long row = corner.first_row + thread_index / 8;
   const bool row_inside = row < rows;
 
-  const long t1 = K - rows;
-  const long reach = use_window ? min(window, K) : 0;
-  const long position = row + t1;
-  const long t2 = use_window ? position - reach : 0;
-  const long t3 = index_quotient(matrix, G);
-  const long b = index_quotient(t3, H);
-  const long h = index_remainder(t3, H);
-  const long g = index_remainder(matrix, G);
-  const long t4 = use_window ? t1 - reach : 0;
-  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
-  const bool holds_2 = use_window ? !holds : false;
   Tile<ITEMS> out_product_so_far = zero_tile<ITEMS>();
+  float out_product_items[ITEMS];
   float tangent_mass_so_far = 0.0f;
   Tile<ITEMS> tangent_out_product_so_far = zero_tile<ITEMS>();
+  float tangent_out_product_items[ITEMS];
   Tile<ITEMS> tangent_out_product_so_far_2 = zero_tile<ITEMS>();
+  float tangent_out_product_items_2[ITEMS];
   float mass_so_far = 0.0f;
   float peak_so_far = -INFINITY;
   float tangent_out_sum_so_far = 0.0f;
-  const long t5 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
-  for (long start = max(long(0), t5); start < (min(K, causal ? last_row + K + 1 - rows :
-      K)); start += 32) {
-    float product_product[4];
-    Tile<4> product_product_tile = zero_tile<4>();
+  const long reach = use_window ? min(window, K) : 0;
+  const bool holds = use_window ? reach > -2147483647 && reach < 2147483647 : false;
+  const long t1 = use_window ? (holds ? first_row + K + 1 - rows - reach : 0) : 0;
+  const long depth_start = max(long(0), t1);
+  const long depth_end = min(K, causal ? last_row + K + 1 - rows : K);
+  const long t2 = index_quotient(matrix, G);
+  const long b = index_quotient(t2, H);
+  const long h = index_remainder(t2, H);
+  const long g = index_remainder(matrix, G);
+  const long t3 = K - rows;
+  const long position = row + t3;
+  const long t4 = use_window ? position - reach : 0;
+  const long t5 = use_window ? t3 - reach : 0;
+  const bool holds_2 = use_window ? !holds : false;
+  for (long first_depth = depth_start; first_depth < depth_end; first_depth += 32) {
+    Tile<4> product_product = zero_tile<4>();
+    float product_product_items[4];
     for (long first_feature = 0; first_feature < D; first_feature += 32) {
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const long feature = first_feature + team.lane + 8 * i;
-        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
         const bool feature_inside = feature < D;
         const bool mask = row_inside && feature_inside;
-        const float q = mask ? float(q_ptr[q_offset + feature * q_d_stride]) : 0.0f;
+        const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+        const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
+        const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
         set_left(shared, team, i, q);
       }
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const Cell cell = find_cell<4>(team, i, true);
         const long feature_t = first_feature + cell.down;
-        const long depth = start + cell.across;
-        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+        const long depth = first_depth + cell.across;
         const bool depth_inside = depth < K;
         const bool feature_t_inside = feature_t < D;
         const bool holds_3 = depth_inside && feature_t_inside;
+        const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
         const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
         set_right<4>(shared, cell, k);
       }
-      multiply_add(product_product_tile, team, shared);
+      multiply_add(product_product, team, shared);
     }
-    spill(product_product, product_product_tile, team, shared);
-    const long tangent_q_offset =
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_q ? b *
-        tangent_q_b_stride + h * tangent_q_h_stride : 0;
-    const long tangent_q_offset_2 =
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_q ? tangent_q_offset + g *
-        tangent_q_g_stride : 0;
-    float tangent_product_product[4];
+    spill(product_product_items, product_product, team, shared);
+    Tile<4> tangent_product_product = zero_tile<4>();
+    float tangent_product_product_items[4];
     if (((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_q) {
-      Tile<4> tangent_product_product_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
           const bool feature_inside = feature < D;
           const bool mask = row_inside && feature_inside;
+          const long tangent_q_offset = b * tangent_q_b_stride + h * tangent_q_h_stride;
+          const long tangent_q_offset_2 = tangent_q_offset + g * tangent_q_g_stride;
+          const long tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_q_stride;
           const long tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_d_stride;
           const float tangent_q = mask ? float(tangent_q_ptr[tangent_q_offset_4]) : 0.0f;
           set_left(shared, team, i, tangent_q);
@@ -5044,75 +5081,75 @@ inline void jvp(
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
           const bool holds_3 = depth_inside && feature_t_inside;
-          const float k = holds_3 ? float(k_ptr[k_offset + feature_t * k_d_stride]) : 0.0f;
+          const long k_offset = b * k_b_stride + h * k_h_stride + depth * k_k_stride;
+          const long k_offset_2 = k_offset + feature_t * k_d_stride;
+          const float k = holds_3 ? float(k_ptr[k_offset_2]) : 0.0f;
           set_right<4>(shared, cell, k);
         }
-        multiply_add(tangent_product_product_tile, team, shared);
+        multiply_add(tangent_product_product, team, shared);
       }
-      spill(tangent_product_product, tangent_product_product_tile, team, shared);
+      spill(tangent_product_product_items, tangent_product_product, team, shared);
     }
-    float tangent_product_product_2[4];
+    Tile<4> tangent_product_product_2 = zero_tile<4>();
+    float tangent_product_product_items_2[4];
     if (((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k))) && has_tangent_k) {
-      Tile<4> tangent_product_product_2_tile = zero_tile<4>();
       for (long first_feature = 0; first_feature < D; first_feature += 32) {
         threadgroup_barrier(mem_flags::mem_threadgroup);
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const long feature = first_feature + team.lane + 8 * i;
-          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride + row * q_q_stride;
           const bool feature_inside = feature < D;
           const bool mask = row_inside && feature_inside;
-          const float q = mask ? float(q_ptr[q_offset + feature * q_d_stride]) : 0.0f;
+          const long q_offset = b * q_b_stride + h * q_h_stride + g * q_g_stride;
+          const long q_offset_2 = q_offset + row * q_q_stride + feature * q_d_stride;
+          const float q = mask ? float(q_ptr[q_offset_2]) : 0.0f;
           set_left(shared, team, i, q);
         }
         #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const Cell cell = find_cell<4>(team, i, true);
           const long feature_t = first_feature + cell.down;
-          const long depth = start + cell.across;
-          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
-          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
+          const long depth = first_depth + cell.across;
           const bool depth_inside = depth < K;
           const bool feature_t_inside = feature_t < D;
           const bool holds_3 = depth_inside && feature_t_inside;
+          const long tangent_k_offset = b * tangent_k_b_stride + h * tangent_k_h_stride;
+          const long tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_k_stride;
           const long tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_d_stride;
           const float tangent_k = holds_3 ? float(tangent_k_ptr[tangent_k_offset_3]) : 0.0f;
           set_right<4>(shared, cell, tangent_k);
         }
-        multiply_add(tangent_product_product_2_tile, team, shared);
+        multiply_add(tangent_product_product_2, team, shared);
       }
-      spill(tangent_product_product_2, tangent_product_product_2_tile, team, shared);
+      spill(tangent_product_product_items_2, tangent_product_product_2, team, shared);
     }
-    const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g * mask_g_stride :
-        0;
-    float tile_peak = 0.0f;
+    float lane_peak = -INFINITY;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = use_window ? depth > t2 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product[i] * scale;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const bool holds_4 = use_window ? depth > t4 : false;
+      const bool holds_5 = causal ? depth <= position : false;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
       const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
-      const float term = depth_inside ? score : -INFINITY;
-      tile_peak = i == 0 ? term : Max::join(tile_peak, term);
+      lane_peak = Max::join(lane_peak, depth_inside ? score : -INFINITY);
     }
-    tile_peak = butterfly<Max>(tile_peak, team.lanes);
+    const float tile_peak = butterfly<Max>(lane_peak, team.lanes);
     const float new_peak = maximum(peak_so_far, tile_peak);
-    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
     const float t6 = peak_so_far == new_peak ? 0.0f : peak_so_far - new_peak;
     const float decay = precise::exp(t6);
     if ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
@@ -5121,17 +5158,25 @@ inline void jvp(
         (!has_mask && (has_tangent_q || has_tangent_k))))) {
       scale_rows(out_product_so_far, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
+    }
+    const float shift = is_inf(new_peak) ? 0.0f : new_peak;
+    if ((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
+        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+        (!has_mask && (has_tangent_q || has_tangent_k))))) {
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product[i] * scale;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_5 = causal ? depth <= position : false;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -5143,60 +5188,62 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
         const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool mask_5 = mask_4 && is_in_reach;
         const float v = mask_5 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v);
       }
       multiply_add(out_product_so_far, team, shared);
     }
+    float lane_tangent_mass = 0.0f;
     if (((has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k))))) &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)))) {
-      const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-          h * tangent_mask_h_stride : 0;
-      const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
-          tangent_mask_g_stride : 0;
-      float tile_tangent_mass = 0.0f;
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-        const float t8 = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_product_product_2[i] : 0.0f) : 0.0f;
-        const float t9 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8 : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? t9 * scale : 0.0f;
-        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
+        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride : 0;
+        const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
+            tangent_mask_g_stride : 0;
         const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
             row * tangent_mask_q_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const long tangent_mask_offset_4 = has_mask && has_tangent_mask ? tangent_mask_offset_3 +
             depth * tangent_mask_k_stride : 0;
         const float tangent_mask = has_mask ?
             (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
             0.0f) : 0.0f;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
+        const float t8 = has_tangent_q || has_tangent_k ?
+            (has_tangent_k ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
+        const float t9 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_product_product_items[i] : 0.0f) : 0.0f;
+        const float tangent_product = has_tangent_q || has_tangent_k ? (t9 + t8) * scale : 0.0f;
+        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
         const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
         const float tangent_allowed = has_mask ? tangent_masked : t10;
         const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
         const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product[i] * scale;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -5204,10 +5251,9 @@ inline void jvp(
         const float weight = precise::exp(score - shift);
         const float tangent_weight = tangent_score * weight;
         const float t11 = depth_inside ? (holds_6 ? tangent_weight : 0.0f) : 0.0f;
-        const float term = t11;
-        tile_tangent_mass = i == 0 ? term : Sum::join(tile_tangent_mass, term);
+        lane_tangent_mass = Sum::join(lane_tangent_mass, t11);
       }
-      tile_tangent_mass = butterfly<Sum>(tile_tangent_mass, team.lanes);
+      const float tile_tangent_mass = butterfly<Sum>(lane_tangent_mass, team.lanes);
       tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass;
     }
     if (has_tangent_v) {
@@ -5215,16 +5261,18 @@ inline void jvp(
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool is_in_reach_2 = use_window ? depth > t4 : true;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_5 = causal ? depth <= position : false;
-        const float product = product_product[i] * scale;
         const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
         const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
             mask_k_stride : 0;
         const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const bool is_in_reach_2 = use_window ? depth > t5 : true;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_5 = causal ? depth <= position : false;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -5235,15 +5283,15 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
-        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
-        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool mask_5 = mask_4 && is_in_reach;
+        const long tangent_v_offset = b * tangent_v_b_stride + h * tangent_v_h_stride;
+        const long tangent_v_offset_2 = tangent_v_offset + depth_t * tangent_v_k_stride;
         const long tangent_v_offset_3 = tangent_v_offset_2 + col * tangent_v_e_stride;
         const float tangent_value = mask_5 ? float(tangent_v_ptr[tangent_v_offset_3]) : 0.0f;
         set_right<ITEMS>(shared, cell, tangent_value);
@@ -5252,41 +5300,43 @@ inline void jvp(
     }
     if ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k))) {
-      const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
-          h * tangent_mask_h_stride : 0;
-      const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
-          tangent_mask_g_stride : 0;
       scale_rows(tangent_out_product_so_far_2, decay, team, shared);
       threadgroup_barrier(mem_flags::mem_threadgroup);
       #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const long depth = start + team.lane + 8 * i;
+        const long depth = first_depth + team.lane + 8 * i;
         const bool depth_inside = depth < K;
-        const bool holds_5 = causal ? depth <= position : false;
-        const bool holds_4 = use_window ? depth > t2 : false;
-        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-        const float t8 = has_tangent_q || has_tangent_k ?
-            (has_tangent_k ? tangent_product_product_2[i] : 0.0f) : 0.0f;
-        const float t9 = has_tangent_q || has_tangent_k ?
-            (has_tangent_q ? tangent_product_product[i] : 0.0f) + t8 : 0.0f;
-        const float tangent_product = has_tangent_q || has_tangent_k ? t9 * scale : 0.0f;
-        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
+        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+        const long tangent_mask_offset = has_mask && has_tangent_mask ? b * tangent_mask_b_stride +
+            h * tangent_mask_h_stride : 0;
+        const long tangent_mask_offset_2 = has_mask && has_tangent_mask ? tangent_mask_offset + g *
+            tangent_mask_g_stride : 0;
         const long tangent_mask_offset_3 = has_mask && has_tangent_mask ? tangent_mask_offset_2 +
             row * tangent_mask_q_stride : 0;
-        const bool mask_2 = has_mask ? row_inside && depth_inside : false;
         const long tangent_mask_offset_4 = has_mask && has_tangent_mask ? tangent_mask_offset_3 +
             depth * tangent_mask_k_stride : 0;
         const float tangent_mask = has_mask ?
             (has_tangent_mask ? (mask_2 ? float(tangent_mask_ptr[tangent_mask_offset_4]) : 0.0f) :
             0.0f) : 0.0f;
+        const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+            mask_g_stride : 0;
+        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
+            mask_k_stride : 0;
+        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const bool holds_5 = causal ? depth <= position : false;
+        const bool holds_4 = use_window ? depth > t4 : false;
+        const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
+        const float t8 = has_tangent_q || has_tangent_k ?
+            (has_tangent_k ? tangent_product_product_items_2[i] : 0.0f) : 0.0f;
+        const float t9 = has_tangent_q || has_tangent_k ?
+            (has_tangent_q ? tangent_product_product_items[i] : 0.0f) : 0.0f;
+        const float tangent_product = has_tangent_q || has_tangent_k ? (t9 + t8) * scale : 0.0f;
+        const float t10 = has_tangent_q || has_tangent_k ? tangent_product : 0.0f;
         const float tangent_masked = has_mask ? t10 + tangent_mask : 0.0f;
         const float tangent_allowed = has_mask ? tangent_masked : t10;
         const float tangent_past = causal ? (holds_5 ? tangent_allowed : 0.0f) : tangent_allowed;
         const float tangent_score = use_window ? (holds_4 ? tangent_past : 0.0f) : tangent_past;
-        const float product = product_product[i] * scale;
-        const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
-            mask_k_stride : 0;
-        const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+        const float product = product_product_items[i] * scale;
         const float masked = has_mask ? product + mask_3 : 0.0f;
         const float allowed = has_mask ? masked : product;
         const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
@@ -5299,102 +5349,100 @@ inline void jvp(
       #pragma unroll
       for (int i = 0; i < ITEMS; ++i) {
         const Cell cell = find_cell<ITEMS>(team, i, false);
-        const long depth_t = start + cell.down;
+        const long depth_t = first_depth + cell.down;
         const long col = first_col + cell.across;
         const bool col_inside = col < E;
         const long v_offset = b * v_b_stride + h * v_h_stride + depth_t * v_k_stride;
         const long v_offset_2 = v_offset + col * v_e_stride;
         const bool depth_t_inside = depth_t < K;
         const bool mask_4 = col_inside && depth_t_inside;
+        const bool is_in_reach = use_window ? depth_t > t5 : true;
         const bool holds_7 = use_window ? depth_t + rows + reach - K - 1 >= 0 || holds_2 : false;
-        const bool is_in_reach = use_window ? depth_t > t4 : true;
         const bool mask_6 = mask_4 && (use_window ? holds_7 : true) && is_in_reach;
         const float v_2 = mask_6 ? float(v_ptr[v_offset_2]) : 0.0f;
         set_right<ITEMS>(shared, cell, v_2);
       }
       multiply_add(tangent_out_product_so_far_2, team, shared);
     }
-    float tile_mass = 0.0f;
+    float lane_mass = 0.0f;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
-      const bool holds_4 = use_window ? depth > t2 : false;
-      const bool holds_5 = causal ? depth <= position : false;
-      const float product = product_product[i] * scale;
       const bool mask_2 = has_mask ? row_inside && depth_inside : false;
+      const long mask_offset = has_mask ? b * mask_b_stride + h * mask_h_stride + g *
+          mask_g_stride : 0;
       const long mask_offset_2 = has_mask ? mask_offset + row * mask_q_stride + depth *
           mask_k_stride : 0;
       const float mask_3 = has_mask ? (mask_2 ? float(mask_ptr[mask_offset_2]) : 0.0f) : 0.0f;
+      const bool holds_4 = use_window ? depth > t4 : false;
+      const bool holds_5 = causal ? depth <= position : false;
+      const float product = product_product_items[i] * scale;
       const float masked = has_mask ? product + mask_3 : 0.0f;
       const float allowed = has_mask ? masked : product;
       const float past = causal ? (holds_5 ? allowed : -INFINITY) : allowed;
       const float score = use_window ? (holds_4 ? past : -INFINITY) : past;
       const float weight = precise::exp(score - shift);
       const float t7 = depth_inside ? weight : 0.0f;
-      const float term = t7;
-      tile_mass = i == 0 ? term : Sum::join(tile_mass, term);
+      lane_mass = Sum::join(lane_mass, t7);
     }
-    tile_mass = butterfly<Sum>(tile_mass, team.lanes);
+    const float tile_mass = butterfly<Sum>(lane_mass, team.lanes);
     mass_so_far = mass_so_far * decay + tile_mass;
     peak_so_far = new_peak;
-    float tile_tangent_out_sum = 0.0f;
+    float lane_tangent_out_sum = 0.0f;
     #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const long depth = start + team.lane + 8 * i;
+      const long depth = first_depth + team.lane + 8 * i;
       const bool depth_inside = depth < K;
       const bool holds_5 = causal ? depth <= position : false;
-      const bool holds_4 = use_window ? depth > t2 : false;
+      const bool holds_4 = use_window ? depth > t4 : false;
       const bool holds_6 = (causal ? holds_5 : true) && (use_window ? holds_4 : true);
-      const float term = depth_inside ? (holds_6 ? 1.0f : 0.0f) : 0.0f;
-      tile_tangent_out_sum = i == 0 ? term : Sum::join(tile_tangent_out_sum, term);
+      const float t12 = depth_inside ? (holds_6 ? 1.0f : 0.0f) : 0.0f;
+      lane_tangent_out_sum = Sum::join(lane_tangent_out_sum, t12);
     }
-    tile_tangent_out_sum = butterfly<Sum>(tile_tangent_out_sum, team.lanes);
+    const float tile_tangent_out_sum = butterfly<Sum>(lane_tangent_out_sum, team.lanes);
     tangent_out_sum_so_far += tile_tangent_out_sum;
   }
-
-  float out_product_items[ITEMS];
   spill(out_product_items, out_product_so_far, team, shared);
-  float tangent_out_product_items[ITEMS];
   spill(tangent_out_product_items, tangent_out_product_so_far, team, shared);
-  float tangent_out_product_items_2[ITEMS];
   spill(tangent_out_product_items_2, tangent_out_product_so_far_2, team, shared);
+
   const float sinks = has_sinks ? float(sinks_ptr[h * sinks_h_stride + g * sinks_g_stride]) : 0.0f;
   const float top = has_sinks ? maximum(peak_so_far, sinks) : peak_so_far;
   const float shift_2 = top == -INFINITY ? 0.0f : top;
   const float correction = precise::exp(peak_so_far - shift_2);
-  const bool holds_8 = causal ? row + K - rows >= 0 : true;
   const long position_2 = use_window ? rows + reach : 0;
+  const bool holds_8 = tangent_out_sum_so_far > 0.0f;
   const bool holds_9 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k))) && holds_8;
-  const bool holds_10 = holds_9 && (use_window ? position_2 - row - 2 >= 0 || holds_2 : true);
-  const bool holds_11 = has_tangent_v && (use_window ? position_2 - 2 >= 0 || holds_2 : true);
-  const bool holds_12 = holds_10 || holds_11;
-  const bool holds_13 = tangent_out_sum_so_far > 0.0f;
-  const bool holds_14 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_13;
-  const bool holds_15 = has_sinks ? holds_14 || has_tangent_sinks : false;
-  const bool holds_16 = has_sinks ?
+  const bool holds_10 = has_sinks ? holds_9 || has_tangent_sinks : false;
+  const bool holds_11 = has_sinks ?
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks) && holds_15 : false;
-  const bool holds_17 = has_sinks ? holds_16 : holds_14;
+      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks) && holds_10 : false;
+  const bool holds_12 = has_sinks ? holds_11 : holds_9;
   const float mass = mass_so_far * correction;
-  const float t12 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
-  const float total = has_sinks ? mass + t12 : mass;
-  const bool holds_18 = total != 0.0f;
+  const float t13 = has_sinks ? precise::exp(sinks - shift_2) : 0.0f;
+  const float total = has_sinks ? mass + t13 : mass;
+  const bool holds_13 = total != 0.0f;
+  const bool holds_14 = causal ? row + K - rows >= 0 : true;
+  const bool holds_15 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+      (!has_mask && (has_tangent_q || has_tangent_k))) && holds_14;
+  const bool holds_16 = holds_15 && (use_window ? position_2 - row - 2 >= 0 || holds_2 : true);
+  const bool holds_17 = has_tangent_v && (use_window ? position_2 - 2 >= 0 || holds_2 : true);
+  const bool holds_18 = holds_16 || holds_17;
   const bool holds_19 = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && holds_17;
+      (!has_mask && (has_tangent_q || has_tangent_k))))) && holds_12;
   const bool holds_20 = ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_v) && holds_12;
-  const bool holds_21 = holds_20 || (holds_19 && holds_18);
+      (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_v) && holds_18;
+  const bool holds_21 = holds_20 || (holds_19 && holds_13);
   const bool holds_22 = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? holds_17 && holds_18 : false;
+      (!has_mask && (has_tangent_q || has_tangent_k)))) ? holds_12 && holds_13 : false;
   const float tangent_mass = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
@@ -5402,7 +5450,7 @@ inline void jvp(
       (!has_mask && (has_tangent_q || has_tangent_k))))) &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k))) ? tangent_mass_so_far * correction : 0.0f;
-  const float t13 = (has_sinks &&
+  const float t14 = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
@@ -5421,18 +5469,18 @@ inline void jvp(
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks && has_tangent_sinks ?
       float(tangent_sinks_ptr[tangent_sinks_offset]) : 0.0f;
-  const float t14 = ((has_sinks &&
+  const float t15 = ((has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks ? t13 +
-      (has_tangent_sinks ? tangent_sinks * t12 : 0.0f) : 0.0f;
+      (!has_mask && (has_tangent_q || has_tangent_k))))) && has_sinks ? t14 +
+      (has_tangent_sinks ? tangent_sinks * t13 : 0.0f) : 0.0f;
   const float tangent_total = (has_sinks &&
       ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
       (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
       (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-      (!has_mask && (has_tangent_q || has_tangent_k)))) ? (has_sinks ? t14 : t13) : 0.0f;
-  const float t15 = total == 0.0f ? 1.0f : total;
+      (!has_mask && (has_tangent_q || has_tangent_k)))) ? (has_sinks ? t15 : t14) : 0.0f;
+  const float t16 = total == 0.0f ? 1.0f : total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = first_col + team.lane + 8 * i;
@@ -5443,9 +5491,9 @@ inline void jvp(
         correction : 0.0f;
     const float tangent_out_product_2 = has_tangent_v ? tangent_out_product_items[i] * correction :
         0.0f;
-    const float t16 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+    const float t17 = (has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) ? tangent_out_product : 0.0f;
-    const float t17 = t16 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
+    const float t18 = t17 + (has_tangent_v ? tangent_out_product_2 : 0.0f);
     const float out_product = (has_sinks &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
@@ -5456,19 +5504,19 @@ inline void jvp(
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product / t15 : 0.0f;
-    const float t18 = (has_sinks &&
-        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
-        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t17 -
-        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? out_product / t16 : 0.0f;
     const float t19 = (has_sinks &&
         ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
         (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
         (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
-        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t18 : t17;
-    const float tangent_out = t19 / t15;
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t18 -
+        (holds_22 ? tangent_total * out : 0.0f) : 0.0f;
+    const float t20 = (has_sinks &&
+        ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+        (!has_mask && (has_tangent_q || has_tangent_k)) || has_tangent_sinks)) ||
+        (!has_sinks && ((has_mask && (has_tangent_q || has_tangent_k || has_tangent_mask)) ||
+        (!has_mask && (has_tangent_q || has_tangent_k)))) ? t19 : t18;
+    const float tangent_out = t20 / t16;
     const float tangent_out_2 = holds_21 ? tangent_out : 0.0f;
     if (row_inside && col_inside) tangent_out_ptr[(matrix * rows + row) * E + col] =
         T(tangent_out_2);

@@ -191,23 +191,23 @@ inline void int_forward_scatter(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints w_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints u_batch_strides = ints + ints[17];
-  const Ints u_w_strides = ints + ints[18];
-  const Ints idx_batch_strides = ints + ints[19];
-  const Ints idx_v_strides = ints + ints[20];
+  const Ints v_axes = ints + ints[15];
+  const Ints w_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints u_batch_strides = ints + ints[19];
+  const Ints u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -217,43 +217,25 @@ inline void int_forward_scatter(
 
   const bool u_is_packed = sole_stride(u_w_strides) == 1 || W == 1;
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const bool mask = row_inside && u_is_packed;
+  T u_items[ITEMS];
+  load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
   const bool holds = !u_is_packed;
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  T u_items[ITEMS];
-  load_items(u_items, u_ptr, u_row, 1, span, mask);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
     const T u_packed = u_items[i];
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const T u_scattered = mask_2 && holds ? T(u_ptr[u_row + u_offset]) : T(0);
+    const bool mask = row_inside && col_inside;
+    const T u_scattered = mask && holds ? T(u_ptr[u_row + u_offset]) : T(0);
     const T u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_3 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_3 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_3 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_3 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
+      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
       const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
       const long convert_t1 = long(t1);
       const bool has_top_bit = convert_t1 < 0;
@@ -261,13 +243,14 @@ inline void int_forward_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
-    if (mask_2 && a_inside) scatter_add(y_scatter_ptr + a, long(u));
+    if (mask && a_inside) scatter_add(y_scatter_ptr + a, long(u));
   }
 }
 
@@ -291,17 +274,16 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool holds = !x_is_packed;
   long y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -310,8 +292,7 @@ inline void int_forward(
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const T x_scattered = col_inside && holds ? T(x_ptr[x_offset]) : T(0);
     const T x = x_is_packed ? x_packed : x_scattered;
-    const T y_scatter = T(y_scatter_items[i]);
-    const T y = T(x + y_scatter);
+    const T y = T(x + T(y_scatter_items[i]));
     y_items[i] = y;
   }
   store_items(y_items, y_ptr, 0, 1, span, row_inside);
@@ -332,23 +313,23 @@ inline void forward_scatter(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints w_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints u_batch_strides = ints + ints[17];
-  const Ints u_w_strides = ints + ints[18];
-  const Ints idx_batch_strides = ints + ints[19];
-  const Ints idx_v_strides = ints + ints[20];
+  const Ints v_axes = ints + ints[15];
+  const Ints w_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints u_batch_strides = ints + ints[19];
+  const Ints u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -358,43 +339,25 @@ inline void forward_scatter(
 
   const bool u_is_packed = sole_stride(u_w_strides) == 1 || W == 1;
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const bool mask = row_inside && u_is_packed;
+  float u_items[ITEMS];
+  load_items(u_items, u_ptr, u_row, 1, span, row_inside && u_is_packed);
   const bool holds = !u_is_packed;
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  float u_items[ITEMS];
-  load_items(u_items, u_ptr, u_row, 1, span, mask);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
     const float u_packed = u_items[i];
     const long u_offset = strided_offset(col, w_axes, u_w_strides);
-    const bool mask_2 = row_inside && col_inside;
-    const float u_scattered = mask_2 && holds ? float(u_ptr[u_row + u_offset]) : 0.0f;
+    const bool mask = row_inside && col_inside;
+    const float u_scattered = mask && holds ? float(u_ptr[u_row + u_offset]) : 0.0f;
     const float u = u_is_packed ? u_packed : u_scattered;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_3 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_3 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_3 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_3 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
+      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
+      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
       const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
       const long convert_t1 = long(t1);
       const bool has_top_bit = convert_t1 < 0;
@@ -402,13 +365,14 @@ inline void forward_scatter(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
-    if (mask_2 && a_inside) scatter_add(y_scatter_ptr + a, u);
+    if (mask && a_inside) scatter_add(y_scatter_ptr + a, u);
   }
 }
 
@@ -432,17 +396,16 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
+  const bool holds = !x_is_packed;
   float y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, 0, 1, span, true);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -450,8 +413,8 @@ inline void forward(
     const float x_packed = x_items[i];
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const float x_scattered = col_inside && holds ? float(x_ptr[x_offset]) : 0.0f;
-    const float x = x_is_packed ? x_packed : x_scattered;
     const float y_scatter = y_scatter_items[i];
+    const float x = x_is_packed ? x_packed : x_scattered;
     const float y = x + y_scatter;
     y_items[i] = y;
   }
@@ -476,23 +439,21 @@ inline void vjp_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_x_items[ITEMS];
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     grad_x_items[i] = grad_x;
   }
@@ -514,16 +475,16 @@ inline void vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -546,8 +507,8 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -559,12 +520,12 @@ inline void vjp_2(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const bool mask_2 = a_inside && row_inside && col_inside;
@@ -590,24 +551,24 @@ inline void jvp_scatter(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
-  const Ints v_axes = ints + ints[17];
-  const Ints tangent_u_batch_strides = ints + ints[18];
-  const Ints tangent_u_w_strides = ints + ints[19];
-  const Ints idx_batch_strides = ints + ints[20];
-  const Ints idx_v_strides = ints + ints[21];
+  const Ints v_axes = ints + ints[16];
+  const Ints w_axes = ints + ints[17];
+  const Ints idx_batch_strides = ints + ints[18];
+  const Ints idx_v_strides = ints + ints[19];
+  const Ints tangent_u_batch_strides = ints + ints[20];
+  const Ints tangent_u_w_strides = ints + ints[21];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -618,10 +579,10 @@ inline void jvp_scatter(
   const bool tangent_u_is_packed = sole_stride(tangent_u_w_strides) == 1 || W == 1;
   const long tangent_u_row = strided_offset(row, batch_axes, tangent_u_batch_strides);
   const bool mask = row_inside && tangent_u_is_packed;
-  const bool holds = !tangent_u_is_packed;
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   float tangent_u_items[ITEMS];
   load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, 1, span, mask);
+  const bool holds = !tangent_u_is_packed;
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -632,44 +593,28 @@ inline void jvp_scatter(
     const long tangent_u_offset_2 = tangent_u_row + tangent_u_offset;
     const bool mask_3 = mask_2 && holds;
     const float tangent_u_scattered = mask_3 ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f;
-    const float t1 = tangent_u_is_packed ? tangent_u_packed : tangent_u_scattered;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_4 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_4 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t2 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t3 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t3, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask_4 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
       const I idx_taken = mask_4 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t2 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t2 = long(t2);
-      const bool has_top_bit = convert_t2 < 0;
-      const bool is_natural = t2 >= I(0);
+      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
+      const long convert_t1 = long(t1);
+      const bool has_top_bit = convert_t1 < 0;
+      const bool is_natural = t1 >= I(0);
       const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t2 : max(convert_t2, long(0));
+      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t3 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t3, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long start = clamp_out * is_mapped[1 + r];
+      const long t2 = index_quotient(col, e_pitch[1 + r]);
+      const long within = index_remainder(t2, e_shape[1 + r]);
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
-    if (mask_2 && a_inside) scatter_add(tangent_y_scatter_ptr + a, has_tangent_u ? t1 : 0.0f);
+    const float t3 = tangent_u_is_packed ? tangent_u_packed : tangent_u_scattered;
+    if (mask_2 && a_inside) scatter_add(tangent_y_scatter_ptr + a, has_tangent_u ? t3 : 0.0f);
   }
 }
 
@@ -695,26 +640,26 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
+  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_y_scatter_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, 0, 1, span, true);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
+    const float tangent_y_scatter = has_tangent_u ? tangent_y_scatter_items[i] : 0.0f;
     const float tangent_x_packed = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const long tangent_x_offset = has_tangent_x ?
         strided_offset(col, a_axes, tangent_x_a_strides) : 0;
@@ -723,7 +668,6 @@ inline void jvp(
         (mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f) : 0.0f;
     const float t1 = has_tangent_x ?
         (tangent_x_is_packed ? tangent_x_packed : tangent_x_scattered) : 0.0f;
-    const float tangent_y_scatter = has_tangent_u ? tangent_y_scatter_items[i] : 0.0f;
     const float tangent_y = (has_tangent_x ? t1 : 0.0f) + tangent_y_scatter;
     tangent_y_items[i] = tangent_y;
   }
@@ -745,23 +689,23 @@ inline void complex_forward_scatter_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints w_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints u_batch_strides = ints + ints[17];
-  const Ints u_w_strides = ints + ints[18];
-  const Ints idx_batch_strides = ints + ints[19];
-  const Ints idx_v_strides = ints + ints[20];
+  const Ints v_axes = ints + ints[15];
+  const Ints w_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints u_batch_strides = ints + ints[19];
+  const Ints u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -779,23 +723,6 @@ inline void complex_forward_scatter_1(
     const bool mask = row_inside && col_inside;
     const float u_real = mask ? float(u_ptr[(u_row + u_offset) * 2]) : 0.0f;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
@@ -808,10 +735,11 @@ inline void complex_forward_scatter_1(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     if (mask && a_inside) scatter_add(y_real_scatter_ptr + a, u_real);
@@ -833,23 +761,23 @@ inline void complex_forward_scatter_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
-  const Ints w_axes = ints + ints[15];
-  const Ints v_axes = ints + ints[16];
-  const Ints u_batch_strides = ints + ints[17];
-  const Ints u_w_strides = ints + ints[18];
-  const Ints idx_batch_strides = ints + ints[19];
-  const Ints idx_v_strides = ints + ints[20];
+  const Ints v_axes = ints + ints[15];
+  const Ints w_axes = ints + ints[16];
+  const Ints idx_batch_strides = ints + ints[17];
+  const Ints idx_v_strides = ints + ints[18];
+  const Ints u_batch_strides = ints + ints[19];
+  const Ints u_w_strides = ints + ints[20];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -867,23 +795,6 @@ inline void complex_forward_scatter_2(
     const bool mask = row_inside && col_inside;
     const float u_imag = mask ? float(u_ptr[(u_row + u_offset) * 2 + 1]) : 0.0f;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
@@ -896,10 +807,11 @@ inline void complex_forward_scatter_2(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     if (mask && a_inside) scatter_add(y_imag_scatter_ptr + a, u_imag);
@@ -927,16 +839,15 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   float y_real_scatter_items[ITEMS];
   load_items(y_real_scatter_items, y_real_scatter_ptr, 0, 1, span, true);
   float y_imag_scatter_items[ITEMS];
   load_items(y_imag_scatter_items, y_imag_scatter_ptr, 0, 1, span, true);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -945,10 +856,10 @@ inline void complex_forward(
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
     const float y_real_scatter = y_real_scatter_items[i];
-    const float y_real = x_real + y_real_scatter;
-    y_items[i] = y_real;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_imag_scatter = y_imag_scatter_items[i];
+    const float y_real = x_real + y_real_scatter;
+    y_items[i] = y_real;
     const float y_imag = x_imag + y_imag_scatter;
     y_items_2[i] = y_imag;
   }
@@ -974,7 +885,6 @@ inline void complex_vjp_1(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -987,8 +897,8 @@ inline void complex_vjp_1(
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
-    grad_x_items[i] = grad_y_real;
     const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
+    grad_x_items[i] = grad_y_real;
     grad_x_items_2[i] = grad_y_imag;
   }
   store_items(grad_x_items, grad_x_ptr, 0, 2, span, row_inside);
@@ -1010,16 +920,16 @@ inline void complex_vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_shape = ints + ints[11];
-  const long R = ints[12];
-  const Ints a_pitch = ints + ints[13];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
+  const Ints a_shape = ints + ints[13];
   const Ints batch_axes = ints + ints[14];
   const Ints v_axes = ints + ints[15];
   const Ints a_axes = ints + ints[16];
@@ -1042,8 +952,8 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < W;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
       const bool mask = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
@@ -1055,23 +965,23 @@ inline void complex_vjp_2(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
+      const long position = start + within;
       a += position * a_pitch[1 + r];
+      a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask_2 = a_inside && row_inside && col_inside;
     const float grad_y_taken = mask_2 ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_taken_2 = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_real = a_inside ? grad_y_taken : 0.0f;
     const long grad_u_offset = strided_offset(col, w_axes, grad_u_w_strides);
     const long grad_u_offset_2 = (grad_u_row + grad_u_offset) * 2;
     const bool mask_3 = row_inside && col_inside;
     if (mask_3) grad_u_ptr[grad_u_offset_2] = T(grad_u_real);
-    const float grad_y_taken_2 = mask_2 ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_imag = a_inside ? grad_y_taken_2 : 0.0f;
     if (mask_3) grad_u_ptr[grad_u_offset_2 + 1] = T(grad_u_imag);
   }
@@ -1092,24 +1002,24 @@ inline void complex_jvp_scatter_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
-  const Ints v_axes = ints + ints[17];
-  const Ints tangent_u_batch_strides = ints + ints[18];
-  const Ints tangent_u_w_strides = ints + ints[19];
-  const Ints idx_batch_strides = ints + ints[20];
-  const Ints idx_v_strides = ints + ints[21];
+  const Ints v_axes = ints + ints[16];
+  const Ints w_axes = ints + ints[17];
+  const Ints idx_batch_strides = ints + ints[18];
+  const Ints idx_v_strides = ints + ints[19];
+  const Ints tangent_u_batch_strides = ints + ints[20];
+  const Ints tangent_u_w_strides = ints + ints[21];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1129,23 +1039,6 @@ inline void complex_jvp_scatter_1(
     const float tangent_u_real = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
@@ -1158,10 +1051,11 @@ inline void complex_jvp_scatter_1(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     if (mask && a_inside) scatter_add(tangent_y_real_scatter_ptr + a, tangent_u_real);
@@ -1183,24 +1077,24 @@ inline void complex_jvp_scatter_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long W = ints[3];
-  const Ints from_scatter_dims_to_operand_dims = ints + ints[4];
-  const Ints component = ints + ints[5];
-  const long V = ints[6];
-  const Ints from_a_shape = ints + ints[7];
-  const Ints is_mapped = ints + ints[8];
-  const Ints e_pitch = ints + ints[9];
-  const Ints e_shape = ints + ints[10];
-  const Ints a_pitch = ints + ints[11];
-  const long R = ints[12];
+  const long R = ints[4];
+  const Ints from_scatter_dims_to_operand_dims = ints + ints[5];
+  const Ints component = ints + ints[6];
+  const long V = ints[7];
+  const Ints from_a_shape = ints + ints[8];
+  const Ints is_mapped = ints + ints[9];
+  const Ints e_pitch = ints + ints[10];
+  const Ints e_shape = ints + ints[11];
+  const Ints a_pitch = ints + ints[12];
   const Ints a_shape = ints + ints[13];
   const bool has_tangent_u = ints[14];
   const Ints batch_axes = ints + ints[15];
-  const Ints w_axes = ints + ints[16];
-  const Ints v_axes = ints + ints[17];
-  const Ints tangent_u_batch_strides = ints + ints[18];
-  const Ints tangent_u_w_strides = ints + ints[19];
-  const Ints idx_batch_strides = ints + ints[20];
-  const Ints idx_v_strides = ints + ints[21];
+  const Ints v_axes = ints + ints[16];
+  const Ints w_axes = ints + ints[17];
+  const Ints idx_batch_strides = ints + ints[18];
+  const Ints idx_v_strides = ints + ints[19];
+  const Ints tangent_u_batch_strides = ints + ints[20];
+  const Ints tangent_u_w_strides = ints + ints[21];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
@@ -1220,23 +1114,6 @@ inline void complex_jvp_scatter_2(
     const float tangent_u_imag = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
     long a = 0;
-    for (long r = 0; r < R; ++r) {
-      const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
-      const bool mask_2 = component[1 + r] >= 0 && component[1 + r] < V && row_inside;
-      const I idx_taken = mask_2 ? I(idx_ptr[idx_row + idx_row_2]) : I(0);
-      const I t1 = from_scatter_dims_to_operand_dims[1 + r] != 0 ? idx_taken : I(0);
-      const long convert_t1 = long(t1);
-      const bool has_top_bit = convert_t1 < 0;
-      const bool is_natural = t1 >= I(0);
-      const bool is_huge = has_top_bit && is_natural;
-      const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
-      const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
-      const long t2 = index_quotient(col, e_pitch[1 + r]);
-      const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
-      a += position * a_pitch[1 + r];
-    }
     bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long idx_row_2 = strided_offset(component[1 + r], v_axes, idx_v_strides);
@@ -1249,10 +1126,11 @@ inline void complex_jvp_scatter_2(
       const bool is_huge = has_top_bit && is_natural;
       const long raised = is_huge ? convert_t1 : max(convert_t1, long(0));
       const long clamp_out = is_huge ? from_a_shape[1 + r] : min(raised, from_a_shape[1 + r]);
-      const long start_2 = clamp_out * is_mapped[1 + r];
+      const long start = clamp_out * is_mapped[1 + r];
       const long t2 = index_quotient(col, e_pitch[1 + r]);
       const long within = index_remainder(t2, e_shape[1 + r]);
-      const long position = start_2 + within;
+      const long position = start + within;
+      a += position * a_pitch[1 + r];
       a_inside = a_inside && (position >= 0 && position < a_shape[1 + r]);
     }
     if (mask && a_inside) scatter_add(tangent_y_imag_scatter_ptr + a, tangent_u_imag);
@@ -1282,10 +1160,11 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   float tangent_y_real_scatter_items[ITEMS];
   if (has_tangent_u) {
     load_items(tangent_y_real_scatter_items, tangent_y_real_scatter_ptr, 0, 1, span, true);
@@ -1294,8 +1173,6 @@ inline void complex_jvp(
   if (has_tangent_u) {
     load_items(tangent_y_imag_scatter_items, tangent_y_imag_scatter_ptr, 0, 1, span, true);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -1306,12 +1183,12 @@ inline void complex_jvp(
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
     const float tangent_y_real_scatter = has_tangent_u ? tangent_y_real_scatter_items[i] : 0.0f;
-    const float tangent_y_real = tangent_x_real + tangent_y_real_scatter;
-    tangent_y_items[i] = tangent_y_real;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
     const float tangent_y_imag_scatter = has_tangent_u ? tangent_y_imag_scatter_items[i] : 0.0f;
+    const float tangent_y_real = tangent_x_real + tangent_y_real_scatter;
+    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_x_imag + tangent_y_imag_scatter;
     tangent_y_items_2[i] = tangent_y_imag;
   }

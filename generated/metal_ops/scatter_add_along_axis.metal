@@ -189,12 +189,12 @@ inline void int_forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   T u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -238,13 +238,12 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   long y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, row * N, 1, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -252,6 +251,8 @@ inline void int_forward(
     const T y = T(x + y_scatter);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -284,12 +285,12 @@ inline void forward_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row, u_m_stride, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -333,13 +334,12 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   float y_scatter_items[ITEMS];
   load_items(y_scatter_items, y_scatter_ptr, row * N, 1, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -347,6 +347,8 @@ inline void forward(
     const float y = x + y_scatter;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -376,16 +378,17 @@ inline void vjp_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_y_items[i];
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   if (x_is_stretched) {
     store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_row,
         grad_x_n_stride, span, row_inside);
@@ -425,13 +428,12 @@ inline void vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float grad_u_items[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  float grad_u_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -447,6 +449,8 @@ inline void vjp_2(
     const float grad_u = mask ? float(grad_y_ptr[grad_y_row + t3 * grad_y_n_stride]) : 0.0f;
     grad_u_items[i] = grad_u;
   }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
   if (u_is_stretched) {
     store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_row,
         grad_u_m_stride, span, row_inside);
@@ -485,12 +489,12 @@ inline void jvp_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long tangent_u_row = strided_offset(row, batch_axes, tangent_u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   load_items(tangent_u_items, tangent_u_ptr, tangent_u_row, tangent_u_m_stride, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -537,9 +541,9 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
@@ -548,7 +552,6 @@ inline void jvp(
   if (has_tangent_u) {
     load_items(tangent_y_scatter_items, tangent_y_scatter_ptr, row * N, 1, span, row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
@@ -556,6 +559,8 @@ inline void jvp(
     const float tangent_y = tangent_x + tangent_y_scatter;
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -588,12 +593,12 @@ inline void complex_forward_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -640,12 +645,12 @@ inline void complex_forward_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long u_row = strided_offset(row, batch_axes, u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float u_items[ITEMS];
   load_items(u_items, u_ptr, u_row * 2 + 1, u_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -691,34 +696,34 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_n_stride * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_n_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
-  const long position = row * N;
   float y_real_scatter_items[ITEMS];
-  load_items(y_real_scatter_items, y_real_scatter_ptr, position, 1, span, row_inside);
+  load_items(y_real_scatter_items, y_real_scatter_ptr, row * N, 1, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
   float y_imag_scatter_items[ITEMS];
-  load_items(y_imag_scatter_items, y_imag_scatter_ptr, position, 1, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
+  load_items(y_imag_scatter_items, y_imag_scatter_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float y_real_scatter = y_real_scatter_items[i];
-    const float y_real = x_real + y_real_scatter;
-    y_items[i] = y_real;
     const float x_imag = x_items_2[i];
     const float y_imag_scatter = y_imag_scatter_items[i];
+    const float y_real = x_real + y_real_scatter;
+    y_items[i] = y_real;
     const float y_imag = x_imag + y_imag_scatter;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_offset = y_row * 2;
+  const long y_offset_2 = y_n_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -749,25 +754,26 @@ inline void complex_vjp_1(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
-    grad_x_items[i] = grad_y_real;
     const float grad_y_imag = grad_y_items_2[i];
+    grad_x_items[i] = grad_y_real;
     grad_x_items_2[i] = grad_y_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = grad_x_row * 2;
+  const long grad_x_offset_2 = grad_x_n_stride * 2;
   if (x_is_stretched) {
     store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), grad_x_offset,
         grad_x_offset_2, span, row_inside);
@@ -813,16 +819,13 @@ inline void complex_vjp_2(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
-  const long grad_u_offset = grad_u_row * 2;
-  const long grad_u_offset_2 = grad_u_m_stride * 2;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
   float grad_u_items[ITEMS];
   float grad_u_items_2[ITEMS];
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -837,10 +840,14 @@ inline void complex_vjp_2(
     const long grad_y_offset = (grad_y_row + t3 * grad_y_n_stride) * 2;
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
-    grad_u_items[i] = grad_u_real;
     const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset + 1]) : 0.0f;
+    grad_u_items[i] = grad_u_real;
     grad_u_items_2[i] = grad_u_imag;
   }
+
+  const long grad_u_row = strided_offset(row, batch_axes, grad_u_batch_strides);
+  const long grad_u_offset = grad_u_row * 2;
+  const long grad_u_offset_2 = grad_u_m_stride * 2;
   if (u_is_stretched) {
     store_items(grad_u_items, reinterpret_cast<device float*>(grad_u_ptr), grad_u_offset,
         grad_u_offset_2, span, row_inside);
@@ -885,13 +892,13 @@ inline void complex_jvp_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long tangent_u_row = strided_offset(row, batch_axes, tangent_u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2, tangent_u_m_stride * 2, span,
       row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -939,13 +946,13 @@ inline void complex_jvp_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long tangent_u_row = strided_offset(row, batch_axes, tangent_u_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float tangent_u_items[ITEMS];
   load_items(tangent_u_items, tangent_u_ptr, tangent_u_row * 2 + 1, tangent_u_m_stride * 2, span,
       row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -993,11 +1000,10 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_x_row = has_tangent_x ?
       strided_offset(row, batch_axes, tangent_x_batch_strides) : 0;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   const long tangent_x_offset = has_tangent_x ? tangent_x_row * 2 : 0;
   const long tangent_x_offset_2 = has_tangent_x ? tangent_x_n_stride * 2 : 0;
   float tangent_x_items[ITEMS];
@@ -1005,10 +1011,9 @@ inline void complex_jvp(
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
         row_inside);
   }
-  const long position = has_tangent_u ? row * N : 0;
   float tangent_y_real_scatter_items[ITEMS];
   if (has_tangent_u) {
-    load_items(tangent_y_real_scatter_items, tangent_y_real_scatter_ptr, position, 1, span,
+    load_items(tangent_y_real_scatter_items, tangent_y_real_scatter_ptr, row * N, 1, span,
         row_inside);
   }
   float tangent_x_items_2[ITEMS];
@@ -1018,22 +1023,24 @@ inline void complex_jvp(
   }
   float tangent_y_imag_scatter_items[ITEMS];
   if (has_tangent_u) {
-    load_items(tangent_y_imag_scatter_items, tangent_y_imag_scatter_ptr, position, 1, span,
+    load_items(tangent_y_imag_scatter_items, tangent_y_imag_scatter_ptr, row * N, 1, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_y_real_scatter = has_tangent_u ? tangent_y_real_scatter_items[i] : 0.0f;
-    const float tangent_y_real = tangent_x_real + tangent_y_real_scatter;
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_x_imag = has_tangent_x ? tangent_x_items_2[i] : 0.0f;
     const float tangent_y_imag_scatter = has_tangent_u ? tangent_y_imag_scatter_items[i] : 0.0f;
+    const float tangent_y_real = tangent_x_real + tangent_y_real_scatter;
+    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_x_imag + tangent_y_imag_scatter;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = tangent_y_row * 2;
+  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -87,7 +87,6 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -115,7 +114,6 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -143,7 +141,6 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -171,7 +168,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 

@@ -191,10 +191,10 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T x = x_items[i];
@@ -227,10 +227,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -263,16 +263,15 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -288,6 +287,8 @@ inline void complex_forward(
     const float y_imag = holds ? 0.0f : scaled_imag * rsqrt_t1;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -318,29 +319,29 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const bool holds = x_real != 0.0f || x_imag != 0.0f;
     const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
+    const bool holds = x_real != 0.0f || x_imag != 0.0f;
     const float abs_x_real = precise::fabs(x_real);
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
@@ -350,7 +351,6 @@ inline void complex_vjp(
     const float t1 = scaled_real * scaled_real + scaled_imag * scaled_imag;
     const float rsqrt_t1 = precise::rsqrt(t1);
     const float y_real = holds_2 ? 0.0f : scaled_real * rsqrt_t1;
-    const float grad_y_imag = grad_y_items_2[i];
     const float y_imag = holds_2 ? 0.0f : scaled_imag * rsqrt_t1;
     const float t2 = -(grad_y_real * y_real + grad_y_imag * y_imag);
     const float ratio = holds_2 ? 0.0f : minimum(abs_x_real, abs_x_imag) / larger;
@@ -361,6 +361,8 @@ inline void complex_vjp(
     const float grad_x_imag = holds ? (grad_y_imag + y_imag * t2) / t4 : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -392,15 +394,16 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -409,14 +412,13 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
-    const bool holds = x_real != 0.0f || x_imag != 0.0f;
     const float tangent_x_real = tangent_x_items[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
+    const bool holds = x_real != 0.0f || x_imag != 0.0f;
     const float abs_x_real = precise::fabs(x_real);
     const float abs_x_imag = precise::fabs(x_imag);
     const float larger = maximum(abs_x_real, abs_x_imag);
@@ -430,7 +432,6 @@ inline void complex_jvp(
     const float t3 = scaled_real * scaled_real + scaled_imag * scaled_imag;
     const float rsqrt_t3 = precise::rsqrt(t3);
     const float y_real = holds_2 ? 0.0f : scaled_real * rsqrt_t3;
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float step_imag = tangent_x_imag / t2;
     const float y_imag = holds_2 ? 0.0f : scaled_imag * rsqrt_t3;
     const float t4 = step_real * y_real + step_imag * y_imag;
@@ -441,6 +442,8 @@ inline void complex_jvp(
     const float tangent_y_imag_2 = holds ? tangent_y_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag_2;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

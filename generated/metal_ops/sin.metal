@@ -173,10 +173,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -212,13 +212,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -256,14 +256,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -297,16 +297,15 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
@@ -321,6 +320,8 @@ inline void complex_forward(
     const float y_imag = precise::cos(x_real) * odd * half_2;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -351,13 +352,14 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
@@ -366,19 +368,17 @@ inline void complex_vjp(
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
+    const float grad_y_imag = grad_y_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
     const float half_2 = precise::exp(0.5f * abs_x_imag);
     const float decay = expm1(-2.0f * abs_x_imag);
     const float even = half_2 * (1.0f + 0.5f * decay);
     const float t1 = precise::cos(x_real) * even * half_2;
-    const float grad_y_imag = grad_y_items_2[i];
     const float odd = copysign(half_2 * (-0.5f * decay), x_imag);
     const float t2 = precise::sin(x_real) * odd * half_2;
     const float grad_x_real = grad_y_real * t1 - grad_y_imag * t2;
@@ -386,6 +386,8 @@ inline void complex_vjp(
     const float grad_x_imag = grad_y_real * t2 + grad_y_imag * t1;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -417,14 +419,15 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
@@ -434,19 +437,17 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = tangent_x_items[i];
     const float x_real = x_items[i];
     const float x_imag = x_items_2[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
     const float abs_x_imag = precise::fabs(x_imag);
     const float half_2 = precise::exp(0.5f * abs_x_imag);
     const float decay = expm1(-2.0f * abs_x_imag);
     const float even = half_2 * (1.0f + 0.5f * decay);
     const float t1 = precise::cos(x_real) * even * half_2;
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float odd = copysign(half_2 * (-0.5f * decay), x_imag);
     const float t2 = precise::sin(x_real) * odd * half_2;
     const float tangent_y_real = tangent_x_real * t1 + tangent_x_imag * t2;
@@ -454,6 +455,8 @@ inline void complex_jvp(
     const float tangent_y_imag = tangent_x_imag * t1 - tangent_x_real * t2;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

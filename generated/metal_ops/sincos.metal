@@ -167,12 +167,11 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   float sine_items[ITEMS];
   float cosine_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -181,8 +180,8 @@ inline void forward(
     const float cosine = precise::cos(x);
     cosine_items[i] = cosine;
   }
-  store_items(sine_items, sine_ptr, position, 1, span, row_inside);
-  store_items(cosine_items, cosine_ptr, position, 1, span, row_inside);
+  store_items(sine_items, sine_ptr, row * cols, 1, span, row_inside);
+  store_items(cosine_items, cosine_ptr, row * cols, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -217,30 +216,30 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_sine_row = has_grad_sine ?
       strided_offset(row, outer_axes, grad_sine_outer_strides) : 0;
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_cosine_row = has_grad_cosine ?
-      strided_offset(row, outer_axes, grad_cosine_outer_strides) : 0;
   float grad_sine_items[ITEMS];
   if (has_grad_sine) {
     load_items(grad_sine_items, grad_sine_ptr, grad_sine_row, grad_sine_inner_stride, span,
         row_inside);
   }
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long grad_cosine_row = has_grad_cosine ?
+      strided_offset(row, outer_axes, grad_cosine_outer_strides) : 0;
   float grad_cosine_items[ITEMS];
   if (has_grad_cosine) {
     load_items(grad_cosine_items, grad_cosine_ptr, grad_cosine_row, grad_cosine_inner_stride, span,
         row_inside);
   }
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const float grad_sine = has_grad_sine ? grad_sine_items[i] : 0.0f;
     const float x = x_items[i];
-    const float cosine = has_grad_sine ? precise::cos(x) : 0.0f;
+    const float grad_sine = has_grad_sine ? grad_sine_items[i] : 0.0f;
     const float grad_cosine = has_grad_cosine ? grad_cosine_items[i] : 0.0f;
+    const float cosine = has_grad_sine ? precise::cos(x) : 0.0f;
     const float sine = has_grad_cosine ? precise::sin(x) : 0.0f;
     const float t1 = has_grad_cosine ? grad_cosine * sine : 0.0f;
     const float grad_x = (has_grad_sine ? grad_sine * cosine : 0.0f) - t1;
@@ -277,16 +276,15 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_sine_items[ITEMS];
+  float tangent_cosine_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_sine_items[ITEMS];
-  float tangent_cosine_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -298,8 +296,8 @@ inline void jvp(
     const float tangent_cosine = -(tangent_x * sine);
     tangent_cosine_items[i] = tangent_cosine;
   }
-  store_items(tangent_sine_items, tangent_sine_ptr, position, 1, span, row_inside);
-  store_items(tangent_cosine_items, tangent_cosine_ptr, position, 1, span, row_inside);
+  store_items(tangent_sine_items, tangent_sine_ptr, row * cols, 1, span, row_inside);
+  store_items(tangent_cosine_items, tangent_cosine_ptr, row * cols, 1, span, row_inside);
 }
 
 // A host that writes its own entry points defines this, and takes the rest as a header.

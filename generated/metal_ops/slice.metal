@@ -150,19 +150,18 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -171,14 +170,14 @@ inline void bool_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const bool x_taken = a_inside && col_inside ? bool(x_ptr[x_offset]) : false;
@@ -201,19 +200,18 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -222,14 +220,14 @@ inline void int_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const T x_taken = a_inside && col_inside ? T(x_ptr[x_offset]) : T(0);
@@ -252,19 +250,18 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -273,14 +270,14 @@ inline void forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const float x_taken = a_inside && col_inside ? float(x_ptr[x_offset]) : 0.0f;
@@ -303,20 +300,19 @@ inline void vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints grad_y_b_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -325,16 +321,16 @@ inline void vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const float grad_x = b_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -357,19 +353,18 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints tangent_x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -378,14 +373,14 @@ inline void jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const bool mask = a_inside && col_inside;
@@ -409,19 +404,18 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -431,22 +425,22 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long x_offset = strided_offset(a, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const bool mask = a_inside && col_inside;
     const float x_taken = mask ? float(x_ptr[x_offset_2]) : 0.0f;
+    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_real = a_inside ? x_taken : 0.0f;
     y_items[i] = y_real;
-    const float x_taken_2 = mask ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
     const float y_imag = a_inside ? x_taken_2 : 0.0f;
     y_items_2[i] = y_imag;
   }
@@ -467,20 +461,19 @@ inline void complex_vjp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints grad_y_b_strides = ints + ints[13];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -490,24 +483,24 @@ inline void complex_vjp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(b, b_axes, grad_y_b_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask = b_inside && col_inside;
     const float grad_x_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_real_2 = b_inside ? grad_x_real : 0.0f;
     grad_x_items[i] = grad_x_real_2;
-    const float grad_x_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag_2 = b_inside ? grad_x_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag_2;
   }
@@ -528,19 +521,18 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints tangent_x_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -550,22 +542,22 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long tangent_x_offset = strided_offset(a, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const bool mask = a_inside && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_real_2 = a_inside ? tangent_y_real : 0.0f;
     tangent_y_items[i] = tangent_y_real_2;
-    const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     const float tangent_y_imag_2 = a_inside ? tangent_y_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag_2;
   }

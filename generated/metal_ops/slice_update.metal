@@ -187,13 +187,13 @@ inline void bool_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -202,29 +202,28 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const bool u_taken = b_inside && col_inside ? bool(u_ptr[u_offset]) : false;
@@ -252,13 +251,13 @@ inline void int_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -267,29 +266,28 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const T u_taken = b_inside && col_inside ? T(u_ptr[u_offset]) : T(0);
@@ -317,13 +315,13 @@ inline void forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -332,29 +330,28 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const float u_taken = b_inside && col_inside ? float(u_ptr[u_offset]) : 0.0f;
@@ -381,31 +378,33 @@ inline void vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float grad_x_items[ITEMS];
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
-  float grad_x_items[ITEMS];
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
+    const float grad_y_packed = grad_y_items[i];
+    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     bool all_hold = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
@@ -415,10 +414,6 @@ inline void vjp_1(
       const long source = condition ? distance : t3;
       all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
     }
-    const float grad_y_packed = grad_y_items[i];
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const float grad_x_2 = all_hold ? 0.0f : grad_x;
     grad_x_items[i] = grad_x_2;
@@ -439,19 +434,18 @@ inline void vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -460,14 +454,14 @@ inline void vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const float grad_u = a_inside && col_inside ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
@@ -492,15 +486,15 @@ inline void jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const bool condition = ints[11];
-  const bool has_tangent_u = ints[12];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool has_tangent_u = ints[11];
+  const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
   const Ints a_axes = ints + ints[15];
@@ -509,31 +503,21 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = has_tangent_x ? sole_stride(tangent_x_a_strides) == 1 ||
       A == 1 : false;
-  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
   }
-  float tangent_y_items[ITEMS];
+  const bool holds = has_tangent_x ? !tangent_x_is_packed : false;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
@@ -548,6 +532,15 @@ inline void jvp(
     }
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long t1 = index_quotient(col, a_pitch[1 + r]);
+      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
+      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
+      const long source = condition ? distance : t3;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
     const bool mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset]) : 0.0f) : 0.0f;
@@ -579,13 +572,13 @@ inline void complex_forward(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
   const bool condition = ints[11];
   const Ints b_axes = ints + ints[12];
   const Ints a_axes = ints + ints[13];
@@ -594,7 +587,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -604,16 +596,16 @@ inline void complex_forward(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
     long b = 0;
+    bool b_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
       const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
       const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
       const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
       const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
       b += source * b_pitch[1 + r];
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
     }
     const long u_offset = strided_offset(b, b_axes, u_b_strides);
     const long u_offset_2 = u_offset * 2;
@@ -622,10 +614,10 @@ inline void complex_forward(
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    const float y_real = b_inside ? u_taken : x_real;
-    y_items[i] = y_real;
     const float u_taken_2 = mask ? float(u_ptr[u_offset_2 + 1]) : 0.0f;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    const float y_real = b_inside ? u_taken : x_real;
+    y_items[i] = y_real;
     const float y_imag = b_inside ? u_taken_2 : x_imag;
     y_items_2[i] = y_imag;
   }
@@ -646,19 +638,18 @@ inline void complex_vjp_1(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_shape = ints + ints[9];
   const bool condition = ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -668,6 +659,10 @@ inline void complex_vjp_1(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
+    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
+    const long grad_y_offset_2 = grad_y_offset * 2;
+    const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     bool all_hold = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, a_pitch[1 + r]);
@@ -677,12 +672,8 @@ inline void complex_vjp_1(
       const long source = condition ? distance : t3;
       all_hold = all_hold && (source >= 0 && source < b_shape[1 + r]);
     }
-    const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const long grad_y_offset_2 = grad_y_offset * 2;
-    const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
     const float grad_x_real = all_hold ? 0.0f : grad_y_real;
     grad_x_items[i] = grad_x_real;
-    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_x_imag = all_hold ? 0.0f : grad_y_imag;
     grad_x_items_2[i] = grad_x_imag;
   }
@@ -703,19 +694,18 @@ inline void complex_vjp_2(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long B = ints[3];
-  const Ints start_entries = ints + ints[4];
-  const Ints b_pitch = ints + ints[5];
-  const Ints b_shape = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints a_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints a_pitch = ints + ints[10];
+  const long R = ints[4];
+  const Ints start_entries = ints + ints[5];
+  const Ints b_pitch = ints + ints[6];
+  const Ints b_shape = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints a_pitch = ints + ints[9];
+  const Ints a_shape = ints + ints[10];
   const Ints a_axes = ints + ints[11];
   const Ints grad_y_a_strides = ints + ints[12];
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, B);
 
@@ -725,22 +715,22 @@ inline void complex_vjp_2(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < B;
-    bool a_inside = true;
     long a = 0;
+    bool a_inside = true;
     for (long r = 0; r < R; ++r) {
       const long t1 = index_quotient(col, b_pitch[1 + r]);
       const long position = index_remainder(t1, b_shape[1 + r]) * step_entries[1 + r];
       const long position_2 = start_entries[1 + r] + position;
-      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
       a += position_2 * a_pitch[1 + r];
+      a_inside = a_inside && (position_2 >= 0 && position_2 < a_shape[1 + r]);
     }
     const long grad_y_offset = strided_offset(a, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const bool mask = a_inside && col_inside;
     const float grad_u_real = mask ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_real_2 = a_inside ? grad_u_real : 0.0f;
     grad_u_items[i] = grad_u_real_2;
-    const float grad_u_imag = mask ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const float grad_u_imag_2 = a_inside ? grad_u_imag : 0.0f;
     grad_u_items_2[i] = grad_u_imag_2;
   }
@@ -763,15 +753,15 @@ inline void complex_jvp(
   const long tiles = ints[1];
   const long rows = ints[2];
   const long A = ints[3];
-  const Ints a_pitch = ints + ints[4];
-  const Ints a_shape = ints + ints[5];
-  const Ints start_entries = ints + ints[6];
-  const Ints step_entries = ints + ints[7];
-  const Ints b_shape = ints + ints[8];
-  const long R = ints[9];
-  const Ints b_pitch = ints + ints[10];
-  const bool condition = ints[11];
-  const bool has_tangent_u = ints[12];
+  const long R = ints[4];
+  const Ints a_pitch = ints + ints[5];
+  const Ints a_shape = ints + ints[6];
+  const Ints start_entries = ints + ints[7];
+  const Ints step_entries = ints + ints[8];
+  const Ints b_pitch = ints + ints[9];
+  const Ints b_shape = ints + ints[10];
+  const bool has_tangent_u = ints[11];
+  const bool condition = ints[12];
   const bool has_tangent_x = ints[13];
   const Ints b_axes = ints + ints[14];
   const Ints a_axes = ints + ints[15];
@@ -780,7 +770,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -790,15 +779,6 @@ inline void complex_jvp(
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
-    bool b_inside = true;
-    for (long r = 0; r < R; ++r) {
-      const long t1 = index_quotient(col, a_pitch[1 + r]);
-      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
-      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
-      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
-      const long source = condition ? distance : t3;
-      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
-    }
     long b = 0;
     if (has_tangent_u) {
       for (long r = 0; r < R; ++r) {
@@ -814,6 +794,15 @@ inline void complex_jvp(
     const long tangent_u_offset = has_tangent_u ? strided_offset(b, b_axes, tangent_u_b_strides) :
         0;
     const long tangent_u_offset_2 = has_tangent_u ? tangent_u_offset * 2 : 0;
+    bool b_inside = true;
+    for (long r = 0; r < R; ++r) {
+      const long t1 = index_quotient(col, a_pitch[1 + r]);
+      const long distance = index_remainder(t1, a_shape[1 + r]) - start_entries[1 + r];
+      const long t2 = !condition ? integer_floor_divide(distance, step_entries[1 + r]) : 0;
+      const long t3 = !condition ? (integer_mod(distance, step_entries[1 + r]) == 0 ? t2 : -1) : 0;
+      const long source = condition ? distance : t3;
+      b_inside = b_inside && (source >= 0 && source < b_shape[1 + r]);
+    }
     const bool mask = has_tangent_u ? b_inside && col_inside : false;
     const float tangent_u_taken = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2]) : 0.0f) : 0.0f;
@@ -822,13 +811,13 @@ inline void complex_jvp(
     const long tangent_x_offset_2 = has_tangent_x ? tangent_x_offset * 2 : 0;
     const float tangent_x_real = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f) : 0.0f;
-    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_u_taken_2 = has_tangent_u ?
         (mask ? float(tangent_u_ptr[tangent_u_offset_2 + 1]) : 0.0f) : 0.0f;
     const long tangent_x_offset_3 = has_tangent_x ? tangent_x_offset_2 + 1 : 0;
     const float tangent_x_imag = has_tangent_x ?
         (col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f) : 0.0f;
+    const float tangent_y_real = b_inside ? tangent_u_taken : tangent_x_real;
+    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = b_inside ? tangent_u_taken_2 : tangent_x_imag;
     tangent_y_items_2[i] = tangent_y_imag;
   }

@@ -236,8 +236,8 @@ inline void forward(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -248,8 +248,8 @@ inline void forward(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -259,10 +259,9 @@ inline void forward(
     lane_total += col_inside ? weight : 0.0f;
   }
 
+  float y_items[ITEMS];
   const float total = team_reduce<Sum>(lane_total, team, shared);
   const float t1 = 1.0f / total;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -270,6 +269,8 @@ inline void forward(
     const float y = weight * t1;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -296,11 +297,11 @@ inline void forward_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -321,11 +322,11 @@ inline void forward_wide(
   const float total = team_reduce<Sum>(t2, team, shared);
   const float t3 = 1.0f / total;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -362,13 +363,13 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_piece_total = 0.0f;
   float lane_peak = -INFINITY;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -387,10 +388,11 @@ inline void forward_pieces(
 
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const long position = row * pieces + piece;
-  if (row_inside && team.lane == 0) peak_pieces_ptr[position] = peak;
+  const bool mask = row_inside && team.lane == 0;
+  if (mask) peak_pieces_ptr[position] = peak;
   const float t3 = precise::exp(lane_peak - (is_inf(peak) ? 0.0f : peak));
   const float piece_total = team_reduce<Sum>(lane_piece_total * t3, team, shared);
-  if (row_inside && team.lane == 0) total_pieces_ptr[position] = piece_total;
+  if (mask) total_pieces_ptr[position] = piece_total;
 }
 
 // Few long rows: each team joins all pieces' results, then writes its own piece.
@@ -424,21 +426,20 @@ inline void forward_join(
 
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    const long position = row * pieces;
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float peak_pieces_items[ITEMS];
-    load_items(peak_pieces_items, peak_pieces_ptr, position, 1, span, row_inside);
+    load_items(peak_pieces_items, peak_pieces_ptr, row * pieces, 1, span, row_inside);
     float total_pieces_items[ITEMS];
-    load_items(total_pieces_items, total_pieces_ptr, position, 1, span, row_inside);
+    load_items(total_pieces_items, total_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < pieces;
       const float peak_pieces = peak_pieces_items[i];
+      const float total_pieces = total_pieces_items[i];
       const float t1 = -precise::fabs(peak_pieces - lane_peak);
       const float decay = precise::exp(peak_pieces == lane_peak ? 0.0f : t1);
-      const float total_pieces = total_pieces_items[i];
       const float t2 = lane_total * decay + total_pieces;
       const float rescaled = peak_pieces > lane_peak ? t2 : lane_total + total_pieces * decay;
       if (col_inside) lane_total = rescaled;
@@ -446,19 +447,19 @@ inline void forward_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const float t3 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t3, team, shared);
   const float t4 = 1.0f / total;
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float y_items[ITEMS];
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float x = x_items[i];
@@ -497,11 +498,11 @@ inline void vjp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float lane_grad_x_sum = 0.0f;
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float y_items[ITEMS];
   load_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
   #pragma unroll
@@ -513,9 +514,8 @@ inline void vjp(
     lane_grad_x_sum += col_inside ? grad_y * y : 0.0f;
   }
 
-  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   float grad_x_items[ITEMS];
+  const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float y = y_items[i];
@@ -523,6 +523,8 @@ inline void vjp(
     const float grad_x = y * (grad_y - grad_x_sum);
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -552,11 +554,11 @@ inline void vjp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_x_sum = 0.0f;
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float y_items[ITEMS];
@@ -573,13 +575,13 @@ inline void vjp_wide(
 
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float grad_x_items[ITEMS];
     float y_items[ITEMS];
     load_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float y = y_items[i];
@@ -618,13 +620,13 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
-  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   float lane_grad_x_sum = 0.0f;
   const long piece_start = piece * width;
   const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
     float y_items[ITEMS];
@@ -675,8 +677,8 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_grad_x_sum = 0.0f;
-  for (long start = 0; start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
+  for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, pieces);
     float grad_x_sum_pieces_items[ITEMS];
     load_items(grad_x_sum_pieces_items, grad_x_sum_pieces_ptr, row * pieces, 1, span, row_inside);
     #pragma unroll
@@ -688,19 +690,19 @@ inline void vjp_join(
     }
   }
 
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, N);
   const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
   const float grad_x_sum = team_reduce<Sum>(lane_grad_x_sum, team, shared);
   const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, N);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
+    float grad_x_items[ITEMS];
     float y_items[ITEMS];
     load_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float y = y_items[i];
@@ -740,8 +742,8 @@ inline void jvp(
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_peak = -INFINITY;
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
   #pragma unroll
@@ -752,8 +754,8 @@ inline void jvp(
     if (col_inside) lane_peak = maximum(lane_peak, x);
   }
 
-  const float peak = team_reduce<Max>(lane_peak, team, shared);
   float lane_total = 0.0f;
+  const float peak = team_reduce<Max>(lane_peak, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -763,12 +765,12 @@ inline void jvp(
     lane_total += col_inside ? weight : 0.0f;
   }
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const float total = team_reduce<Sum>(lane_total, team, shared);
-  const float t1 = 1.0f / total;
   float lane_tangent_y_sum = 0.0f;
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
+  const float total = team_reduce<Sum>(lane_total, team, shared);
+  const float t1 = 1.0f / total;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -781,9 +783,8 @@ inline void jvp(
     lane_tangent_y_sum += col_inside ? t2 : 0.0f;
   }
 
-  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   float tangent_y_items[ITEMS];
+  const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -794,6 +795,8 @@ inline void jvp(
     const float tangent_y = t2 - tangent_y_sum * y;
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 
@@ -824,11 +827,11 @@ inline void jvp_wide(
   const long row = team.index;
   const bool row_inside = row < rows;
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   float lane_total = 0.0f;
   float lane_peak = -INFINITY;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
     #pragma unroll
@@ -844,14 +847,14 @@ inline void jvp_wide(
     }
   }
 
+  float lane_tangent_y_sum = 0.0f;
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const float peak = team_reduce<Max>(lane_peak, team, shared);
   const float t2 = lane_total * precise::exp(lane_peak - peak);
   const float total = team_reduce<Sum>(t2, team, shared);
   const float t3 = 1.0f / total;
-  float lane_tangent_y_sum = 0.0f;
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
     float x_items[ITEMS];
@@ -871,13 +874,13 @@ inline void jvp_wide(
 
   const float tangent_y_sum = team_reduce<Sum>(lane_tangent_y_sum, team, shared);
   const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  for (long start = 0; start < N; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, N);
+  for (long first_col = 0; first_col < N; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, N);
+    float tangent_y_items[ITEMS];
     float tangent_x_items[ITEMS];
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_n_stride, span, row_inside);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-    float tangent_y_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const float tangent_x = tangent_x_items[i];

@@ -255,32 +255,21 @@ inline void bool_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  long keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = numeric_limits<long>::max();
-  const long position = row * N;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  long order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const bool x = x_items[i];
-    order_items[i] = col_inside ? (x ? 1 : 0) : t1;
+    keys_items[i] = col_inside ? (x ? 1 : 0) : numeric_limits<long>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  long order_keys_items[ITEMS];
-  long order_items_3[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_items_3[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_items_3, order_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -317,6 +306,7 @@ inline void bool_forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const long order_keys = order_keys_items[i];
+    const long order = order_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -330,7 +320,6 @@ inline void bool_forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -361,12 +350,11 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   long order_items[ITEMS];
   load_items(order_items, order_ptr, row * N, 1, span, row_inside);
-  bool y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -377,6 +365,8 @@ inline void bool_forward(
     const bool y = mask ? bool(x_ptr[x_row + t2 * x_n_stride]) : false;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -406,32 +396,21 @@ inline void int_forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const T t1 = numeric_limits<T>::max();
-  const long position = row * N;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  T order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T x = x_items[i];
-    order_items[i] = col_inside ? x : t1;
+    keys_items[i] = col_inside ? x : numeric_limits<T>::max();
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  T order_keys_items[ITEMS];
-  long order_items_3[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_items_3[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_items_3, order_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -468,6 +447,7 @@ inline void int_forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const T order_keys = order_keys_items[i];
+    const long order = order_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -481,7 +461,6 @@ inline void int_forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -512,12 +491,11 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   long order_items[ITEMS];
   load_items(order_items, order_ptr, row * N, 1, span, row_inside);
-  T y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -528,6 +506,8 @@ inline void int_forward(
     const T y = mask ? T(x_ptr[x_row + t2 * x_n_stride]) : T(0);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
 }
 
@@ -557,31 +537,21 @@ inline void forward_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    order_items[i] = col_inside ? x : NAN;
+    keys_items[i] = col_inside ? x : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float order_keys_items[ITEMS];
-  long order_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_2_items[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -618,6 +588,7 @@ inline void forward_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float order_keys = order_keys_items[i];
+    const long order = order_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -631,7 +602,6 @@ inline void forward_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_2_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -664,14 +634,12 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long position = row * N;
-  long order_2_items[ITEMS];
-  load_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
   float y_items[ITEMS];
   long order_items[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  long order_2_items[ITEMS];
+  load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -683,8 +651,10 @@ inline void forward(
     y_items[i] = y;
     if (has_order) order_items[i] = order;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_n_stride, span, row_inside);
-  if (has_order) store_items(order_items, order_ptr, position, 1, span, row_inside);
+  if (has_order) store_items(order_items, order_ptr, row * N, 1, span, row_inside);
 }
 
 // One tile per team.
@@ -713,12 +683,12 @@ inline void vjp_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long t1 = N - 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_n_stride, span, row_inside);
   const long position = row * N;
   long order_items[ITEMS];
   load_items(order_items, order_ptr, position, 1, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -754,15 +724,16 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  float grad_x_items[ITEMS];
   float grad_x_2_items[ITEMS];
   load_items(grad_x_2_items, grad_x_2_ptr, row * N, 1, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_x_2_items[i];
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -792,31 +763,21 @@ inline void jvp_sort(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float keys_items[ITEMS];
+  long order_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long position = row * N;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_n_stride, span, row_inside);
-  float order_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float x = x_items[i];
-    order_items[i] = col_inside ? x : NAN;
+    keys_items[i] = col_inside ? x : NAN;
   }
-  long order_items_2[ITEMS];
-  team_sort(order_items, order_items_2, span, team, shared);
-  float order_keys_items[ITEMS];
-  long order_2_items[ITEMS];
-  #pragma unroll
-  for (int i = 0; i < ITEMS; ++i) {
-    if (has_order_keys) order_keys_items[i] = order_items[i];
-    order_2_items[i] = order_items_2[i];
-  }
-  if (has_order_keys) {
-    store_items(order_keys_items, order_keys_ptr, position, 1, span, row_inside);
-  }
-  store_items(order_2_items, order_2_ptr, position, 1, span, row_inside);
+  team_sort(keys_items, order_items, span, team, shared);
+  if (has_order_keys) store_items(keys_items, order_keys_ptr, row * N, 1, span, row_inside);
+  store_items(order_items, order_2_ptr, row * N, 1, span, row_inside);
 }
 
 // Merges sorted runs in pairs. The host repeats it until one run is left.
@@ -853,6 +814,7 @@ inline void jvp_merge(
     const long col = column(span, i);
     const bool col_inside = col < N;
     const float order_keys = order_keys_items[i];
+    const long order = order_2_items[i];
     const long within_pair = index_remainder(col, run + run);
     const bool is_second = within_pair >= run;
     const long pair_start = col - within_pair;
@@ -866,7 +828,6 @@ inline void jvp_merge(
     const long position_3 = position + place;
     const bool mask_2 = mask && place >= 0 && place < N;
     if (mask_2) order_merged_keys_ptr[position_3] = order_keys;
-    const long order = order_2_items[i];
     if (mask_2) order_merged_ptr[position_3] = order;
   }
 }
@@ -898,12 +859,11 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long t1 = N - 1;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   long order_2_items[ITEMS];
   load_items(order_2_items, order_2_ptr, row * N, 1, span, row_inside);
-  float tangent_y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -915,6 +875,8 @@ inline void jvp(
     const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_n_stride, span, row_inside);
 }
 

@@ -137,7 +137,6 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -149,8 +148,8 @@ inline void bool_forward(
     const bool col_inside = col < cols;
     const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
     const bool a = col_inside ? bool(x_ptr[x_offset]) : false;
-    a_items[i] = a;
     const bool b = col_inside ? bool(x_ptr[x_p_stride + x_offset]) : false;
+    a_items[i] = a;
     b_items[i] = b;
   }
   store_items(a_items, a_ptr, 0, 1, span, row_inside);
@@ -177,7 +176,6 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -189,8 +187,8 @@ inline void int_forward(
     const bool col_inside = col < cols;
     const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
     const T a = col_inside ? T(x_ptr[x_offset]) : T(0);
-    a_items[i] = a;
     const T b = col_inside ? T(x_ptr[x_p_stride + x_offset]) : T(0);
+    a_items[i] = a;
     b_items[i] = b;
   }
   store_items(a_items, a_ptr, 0, 1, span, row_inside);
@@ -217,7 +215,6 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -229,8 +226,8 @@ inline void forward(
     const bool col_inside = col < cols;
     const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
     const float a = col_inside ? float(x_ptr[x_offset]) : 0.0f;
-    a_items[i] = a;
     const float b = col_inside ? float(x_ptr[x_p_stride + x_offset]) : 0.0f;
+    a_items[i] = a;
     b_items[i] = b;
   }
   store_items(a_items, a_ptr, 0, 1, span, row_inside);
@@ -264,11 +261,11 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_b_row = has_grad_b ? strided_offset(row, batch_axes, grad_b_batch_strides) : 0;
   const float grad_b = has_grad_b ? (row_inside ? float(grad_b_ptr[grad_b_row]) : 0.0f) : 0.0f;
   const long grad_a_row = has_grad_a ? strided_offset(row, batch_axes, grad_a_batch_strides) : 0;
   const float grad_a = has_grad_a ? (row_inside ? float(grad_a_ptr[grad_a_row]) : 0.0f) : 0.0f;
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -299,7 +296,6 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -311,9 +307,9 @@ inline void jvp(
     const bool col_inside = col < cols;
     const long tangent_x_offset = strided_offset(col, batch_axes, tangent_x_batch_strides);
     const float tangent_a = col_inside ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    tangent_a_items[i] = tangent_a;
     const long tangent_x_offset_2 = tangent_x_p_stride + tangent_x_offset;
     const float tangent_b = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    tangent_a_items[i] = tangent_a;
     tangent_b_items[i] = tangent_b;
   }
   store_items(tangent_a_items, tangent_a_ptr, 0, 1, span, row_inside);
@@ -340,7 +336,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -355,13 +350,13 @@ inline void complex_forward(
     const long x_offset = strided_offset(col, batch_axes, x_batch_strides);
     const long x_offset_2 = x_offset * 2;
     const float a_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    a_items[i] = a_real;
     const float a_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
-    a_items_2[i] = a_imag;
     const long x_offset_3 = (x_p_stride + x_offset) * 2;
     const float b_real = col_inside ? float(x_ptr[x_offset_3]) : 0.0f;
-    b_items[i] = b_real;
     const float b_imag = col_inside ? float(x_ptr[x_offset_3 + 1]) : 0.0f;
+    a_items[i] = a_real;
+    a_items_2[i] = a_imag;
+    b_items[i] = b_real;
     b_items_2[i] = b_imag;
   }
   store_items(a_items, a_ptr, 0, 2, span, row_inside);
@@ -397,6 +392,8 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long grad_b_row = has_grad_b ? strided_offset(row, batch_axes, grad_b_batch_strides) : 0;
   const long grad_b_offset = has_grad_b ? grad_b_row * 2 : 0;
   const float grad_b_real = has_grad_b ? (row_inside ? float(grad_b_ptr[grad_b_offset]) : 0.0f) :
@@ -409,9 +406,6 @@ inline void complex_vjp(
       (row_inside ? float(grad_b_ptr[grad_b_offset + 1]) : 0.0f) : 0.0f;
   const float grad_a_imag = has_grad_a ?
       (row_inside ? float(grad_a_ptr[grad_a_offset + 1]) : 0.0f) : 0.0f;
-  const long position = row * 2 * 2;
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -424,6 +418,8 @@ inline void complex_vjp(
     const float grad_x_imag = (has_grad_b ? (holds ? grad_b_imag : 0.0f) : 0.0f) + t2;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * 2 * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -448,7 +444,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
@@ -463,15 +458,13 @@ inline void complex_jvp(
     const long tangent_x_offset = strided_offset(col, batch_axes, tangent_x_batch_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const float tangent_a_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_a_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
+    const long tangent_x_offset_3 = (tangent_x_p_stride + tangent_x_offset) * 2;
+    const float tangent_b_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
+    const float tangent_b_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_3 + 1]) : 0.0f;
     tangent_a_items[i] = tangent_a_real;
-    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
-    const float tangent_a_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     tangent_a_items_2[i] = tangent_a_imag;
-    const long tangent_x_offset_4 = (tangent_x_p_stride + tangent_x_offset) * 2;
-    const float tangent_b_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_4]) : 0.0f;
     tangent_b_items[i] = tangent_b_real;
-    const long tangent_x_offset_5 = tangent_x_offset_4 + 1;
-    const float tangent_b_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_5]) : 0.0f;
     tangent_b_items_2[i] = tangent_b_imag;
   }
   store_items(tangent_a_items, tangent_a_ptr, 0, 2, span, row_inside);

@@ -184,10 +184,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -223,13 +223,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -268,14 +268,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -310,21 +310,20 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const bool is_right = x_real >= 0.0f;
     const float x_imag = x_items_2[i];
+    const bool is_right = x_real >= 0.0f;
     const bool holds = is_inf(x_imag);
     const float t1 = x_real * 0.125f;
     const float t2 = x_imag * 0.125f;
@@ -343,6 +342,8 @@ inline void complex_forward(
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
     y_items_2[i] = across_2;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -373,28 +374,29 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const bool is_right = x_real >= 0.0f;
     const float x_imag = x_items_2[i];
+    const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
+    const bool is_right = x_real >= 0.0f;
     const bool holds = is_inf(x_imag);
     const float t1 = x_real * 0.125f;
     const float t2 = x_imag * 0.125f;
@@ -413,8 +415,6 @@ inline void complex_vjp(
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
     const float t7 = -(across_2 * 2.0f);
     const bool is_wide = precise::fabs(t6) >= precise::fabs(t7);
-    const float grad_y_real = grad_y_items[i];
-    const float grad_y_imag = grad_y_items_2[i];
     const float larger_3 = is_wide ? t6 : t7;
     const float smaller_2 = is_wide ? t7 : t6;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
@@ -428,6 +428,8 @@ inline void complex_vjp(
     const float grad_x_imag = across_3 / norm;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -459,15 +461,16 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
+  const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
@@ -476,13 +479,13 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
-    const bool is_right = x_real >= 0.0f;
     const float x_imag = x_items_2[i];
+    const float tangent_x_real = tangent_x_items[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
+    const bool is_right = x_real >= 0.0f;
     const bool holds = is_inf(x_imag);
     const float t1 = x_real * 0.125f;
     const float t2 = x_imag * 0.125f;
@@ -501,8 +504,6 @@ inline void complex_jvp(
     const float across_2 = copysign(is_right ? smaller : larger_2, x_imag);
     const float t7 = across_2 * 2.0f;
     const bool is_wide = precise::fabs(t6) >= precise::fabs(t7);
-    const float tangent_x_real = tangent_x_items[i];
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float larger_3 = is_wide ? t6 : t7;
     const float smaller_2 = is_wide ? t7 : t6;
     const float ratio_2 = larger_3 == 0.0f ? 0.0f : smaller_2 / larger_3;
@@ -516,6 +517,8 @@ inline void complex_jvp(
     const float tangent_y_imag = across_3 / norm;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -192,13 +192,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
   float gate_items[ITEMS];
   load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
+  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
   float up_items[ITEMS];
   load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float gate = gate_items[i];
@@ -244,24 +244,23 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
-  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long position = row * cols;
-  float grad_y_items[ITEMS];
-  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
-  float up_items[ITEMS];
-  if (has_grad_gate) load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
-  float gate_items[ITEMS];
-  load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
   float grad_gate_items[ITEMS];
   float grad_up_items[ITEMS];
+  const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
+  float grad_y_items[ITEMS];
+  load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long up_row = strided_offset(row, outer_axes, up_outer_strides);
+  float up_items[ITEMS];
+  if (has_grad_gate) load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
+  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
+  float gate_items[ITEMS];
+  load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
     const float gate = gate_items[i];
+    const float up = has_grad_gate ? up_items[i] : 0.0f;
     if (has_grad_gate) {
-      const float up = up_items[i];
       const float grad_gate = grad_y * up * silu_slope(gate);
       grad_gate_items[i] = grad_gate;
     }
@@ -272,18 +271,18 @@ inline void vjp(
   }
   if (has_grad_gate) {
     if (gate_is_stretched) {
-      store_items(grad_gate_items, reinterpret_cast<device float*>(grad_gate_ptr), position, 1,
+      store_items(grad_gate_items, reinterpret_cast<device float*>(grad_gate_ptr), row * cols, 1,
           span, row_inside);
     } else {
-      store_items(grad_gate_items, grad_gate_ptr, position, 1, span, row_inside);
+      store_items(grad_gate_items, grad_gate_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_up) {
     if (up_is_stretched) {
-      store_items(grad_up_items, reinterpret_cast<device float*>(grad_up_ptr), position, 1, span,
+      store_items(grad_up_items, reinterpret_cast<device float*>(grad_up_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_up_items, grad_up_ptr, position, 1, span, row_inside);
+      store_items(grad_up_items, grad_up_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -323,33 +322,33 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_gate_row = has_tangent_gate ?
       strided_offset(row, outer_axes, tangent_gate_outer_strides) : 0;
-  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
-  const long up_row = has_tangent_gate ? strided_offset(row, outer_axes, up_outer_strides) : 0;
-  const long tangent_up_row = has_tangent_up ?
-      strided_offset(row, outer_axes, tangent_up_outer_strides) : 0;
   float tangent_gate_items[ITEMS];
   if (has_tangent_gate) {
     load_items(tangent_gate_items, tangent_gate_ptr, tangent_gate_row, tangent_gate_inner_stride,
         span, row_inside);
   }
+  const long gate_row = strided_offset(row, outer_axes, gate_outer_strides);
   float gate_items[ITEMS];
   load_items(gate_items, gate_ptr, gate_row, gate_inner_stride, span, row_inside);
+  const long up_row = has_tangent_gate ? strided_offset(row, outer_axes, up_outer_strides) : 0;
   float up_items[ITEMS];
   if (has_tangent_gate) {
     load_items(up_items, up_ptr, up_row, up_inner_stride, span, row_inside);
   }
+  const long tangent_up_row = has_tangent_up ?
+      strided_offset(row, outer_axes, tangent_up_outer_strides) : 0;
   float tangent_up_items[ITEMS];
   if (has_tangent_up) {
     load_items(tangent_up_items, tangent_up_ptr, tangent_up_row, tangent_up_inner_stride, span,
         row_inside);
   }
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
-    const float tangent_gate = has_tangent_gate ? tangent_gate_items[i] : 0.0f;
     const float gate = gate_items[i];
+    const float tangent_gate = has_tangent_gate ? tangent_gate_items[i] : 0.0f;
     const float up = has_tangent_gate ? up_items[i] : 0.0f;
     const float tangent_up = has_tangent_up ? tangent_up_items[i] : 0.0f;
     const float t1 = has_tangent_gate ? tangent_gate * silu_slope(gate) * up : 0.0f;

@@ -189,13 +189,12 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  bool y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  bool y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -211,6 +210,8 @@ inline void bool_forward(
     const bool y = mask ? bool(x_ptr[x_row + t3 * x_n_stride]) : false;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -244,13 +245,12 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  T y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  T y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -266,6 +266,8 @@ inline void int_forward(
     const T y = mask ? T(x_ptr[x_row + t3 * x_n_stride]) : T(0);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -299,13 +301,12 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, batch_axes, x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  float y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -321,6 +322,8 @@ inline void forward(
     const float y = mask ? float(x_ptr[x_row + t3 * x_n_stride]) : 0.0f;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row, y_m_stride, span, row_inside);
 }
 
@@ -353,12 +356,12 @@ inline void vjp_scatter(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_m_stride, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -399,15 +402,16 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  float grad_x_items[ITEMS];
   float grad_x_2_items[ITEMS];
   load_items(grad_x_2_items, grad_x_2_ptr, row * N, 1, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x = grad_x_2_items[i];
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row, grad_x_n_stride, span, row_inside);
 }
 
@@ -441,13 +445,12 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
   const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -464,6 +467,8 @@ inline void jvp(
     const float tangent_y = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
     tangent_y_items[i] = tangent_y;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_m_stride, span, row_inside);
 }
 
@@ -497,16 +502,13 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
-  const long y_offset = y_row * 2;
-  const long y_offset_2 = y_m_stride * 2;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
   float y_items[ITEMS];
   float y_items_2[ITEMS];
+  const long x_row = strided_offset(row, batch_axes, x_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -521,10 +523,14 @@ inline void complex_forward(
     const long x_offset = (x_row + t3 * x_n_stride) * 2;
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float y_real = mask ? float(x_ptr[x_offset]) : 0.0f;
-    y_items[i] = y_real;
     const float y_imag = mask ? float(x_ptr[x_offset + 1]) : 0.0f;
+    y_items[i] = y_real;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(row, batch_axes, y_batch_strides);
+  const long y_offset = y_row * 2;
+  const long y_offset_2 = y_m_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -558,12 +564,12 @@ inline void complex_vjp_scatter_1(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2, grad_y_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -610,12 +616,12 @@ inline void complex_vjp_scatter_2(
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
   const long grad_y_row = strided_offset(row, batch_axes, grad_y_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row * 2 + 1, grad_y_m_stride * 2, span, row_inside);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
   I idx_items[ITEMS];
   load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -658,23 +664,23 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
-  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = grad_x_row * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
-  const long position = row * N;
-  float grad_x_real_items[ITEMS];
-  load_items(grad_x_real_items, grad_x_real_ptr, position, 1, span, row_inside);
-  float grad_x_imag_items[ITEMS];
-  load_items(grad_x_imag_items, grad_x_imag_ptr, position, 1, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_x_items_2[ITEMS];
+  float grad_x_real_items[ITEMS];
+  load_items(grad_x_real_items, grad_x_real_ptr, row * N, 1, span, row_inside);
+  float grad_x_imag_items[ITEMS];
+  load_items(grad_x_imag_items, grad_x_imag_ptr, row * N, 1, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_x_real = grad_x_real_items[i];
-    grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_x_imag_items[i];
+    grad_x_items[i] = grad_x_real;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(row, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = grad_x_row * 2;
+  const long grad_x_offset_2 = grad_x_n_stride * 2;
   store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
 }
@@ -709,16 +715,13 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, M);
 
-  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
-  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
-  const long t1 = N - 1;
-  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = tangent_y_row * 2;
-  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
-  I idx_items[ITEMS];
-  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
   float tangent_y_items[ITEMS];
   float tangent_y_items_2[ITEMS];
+  const long tangent_x_row = strided_offset(row, batch_axes, tangent_x_batch_strides);
+  const long idx_row = strided_offset(row, batch_axes, idx_batch_strides);
+  I idx_items[ITEMS];
+  load_items(idx_items, idx_ptr, idx_row, idx_m_stride, span, row_inside);
+  const long t1 = N - 1;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -733,10 +736,14 @@ inline void complex_jvp(
     const long tangent_x_offset = (tangent_x_row + t3 * tangent_x_n_stride) * 2;
     const bool mask = t3 >= 0 && t3 < N && row_inside && col_inside;
     const float tangent_y_real = mask ? float(tangent_x_ptr[tangent_x_offset]) : 0.0f;
-    tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = mask ? float(tangent_x_ptr[tangent_x_offset + 1]) : 0.0f;
+    tangent_y_items[i] = tangent_y_real;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long tangent_y_row = strided_offset(row, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = tangent_y_row * 2;
+  const long tangent_y_offset_2 = tangent_y_m_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

@@ -178,10 +178,10 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -217,13 +217,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_inner_stride, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y = grad_y_items[i];
@@ -262,14 +262,14 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x = tangent_x_items[i];
@@ -304,24 +304,23 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x_real = x_items[i];
+    const float x_imag = x_items_2[i];
     const float t1 = -2.0f * precise::fabs(x_real);
     const float expm1_t1 = expm1(t1);
     const float decay = precise::exp(t1);
     const float rest = -expm1_t1;
-    const float x_imag = x_items_2[i];
     const float cos_x_imag = precise::cos(x_imag);
     const float across_2 = 4.0f * decay * cos_x_imag;
     const float norm = rest * rest + across_2 * cos_x_imag;
@@ -330,6 +329,8 @@ inline void complex_forward(
     const float y_imag = across_2 * precise::sin(x_imag) / norm;
     y_items_2[i] = y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(y_items, y_ptr, position, 2, span, row_inside);
   store_items(y_items_2, y_ptr, position + 1, 2, span, row_inside);
 }
@@ -360,13 +361,14 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long grad_y_row = strided_offset(row, outer_axes, grad_y_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long grad_y_offset = grad_y_row * 2;
   const long grad_y_offset_2 = grad_y_inner_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
@@ -375,16 +377,15 @@ inline void complex_vjp(
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float grad_y_real = grad_y_items[i];
     const float x_real = x_items[i];
+    const float x_imag = x_items_2[i];
+    const float grad_y_imag = grad_y_items_2[i];
     const bool holds = x_real < 0.0f;
     const float falling_real = holds ? x_real : -x_real;
     const float half_2 = precise::exp(0.5f * (falling_real * 2.0f));
-    const float x_imag = x_items_2[i];
     const float falling_imag = holds ? x_imag : -x_imag;
     const float t1 = falling_imag * 2.0f;
     const float t2 = 1.0f + half_2 * precise::cos(t1) * half_2;
@@ -406,13 +407,14 @@ inline void complex_vjp(
     const float across_4 = is_wide ? t5 - t7 : t6 - t3;
     const float t9 = across_4 / norm;
     const float t10 = (t8 - t9) * (t8 + t9);
-    const float grad_y_imag = grad_y_items_2[i];
     const float t11 = 2.0f * t8 * t9;
     const float grad_x_real = grad_y_real * t10 + grad_y_imag * t11;
     grad_x_items[i] = grad_x_real;
     const float grad_x_imag = grad_y_imag * t10 - grad_y_real * t11;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(grad_x_items, grad_x_ptr, position, 2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, position + 1, 2, span, row_inside);
 }
@@ -444,14 +446,15 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long tangent_x_row = strided_offset(row, outer_axes, tangent_x_outer_strides);
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long position = row * cols * 2;
   const long tangent_x_offset = tangent_x_row * 2;
   const long tangent_x_offset_2 = tangent_x_inner_stride * 2;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_offset, tangent_x_offset_2, span,
       row_inside);
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
   const long x_offset = x_row * 2;
   const long x_offset_2 = x_inner_stride * 2;
   float x_items[ITEMS];
@@ -461,16 +464,15 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float tangent_x_real = tangent_x_items[i];
     const float x_real = x_items[i];
+    const float x_imag = x_items_2[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
     const bool holds = x_real < 0.0f;
     const float falling_real = holds ? x_real : -x_real;
     const float half_2 = precise::exp(0.5f * (falling_real * 2.0f));
-    const float x_imag = x_items_2[i];
     const float falling_imag = holds ? x_imag : -x_imag;
     const float t1 = falling_imag * 2.0f;
     const float t2 = 1.0f + half_2 * precise::cos(t1) * half_2;
@@ -492,13 +494,14 @@ inline void complex_jvp(
     const float across_4 = is_wide ? t5 - t7 : t6 - t3;
     const float t9 = across_4 / norm;
     const float t10 = (t8 - t9) * (t8 + t9);
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float t11 = 2.0f * t8 * t9;
     const float tangent_y_real = tangent_x_real * t10 - tangent_x_imag * t11;
     tangent_y_items[i] = tangent_y_real;
     const float tangent_y_imag = tangent_x_real * t11 + tangent_x_imag * t10;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long position = row * cols * 2;
   store_items(tangent_y_items, tangent_y_ptr, position, 2, span, row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, position + 1, 2, span, row_inside);
 }

@@ -183,13 +183,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long key_row = strided_offset(row, outer_axes, key_outer_strides);
-  const long counter_row = strided_offset(row, outer_axes, counter_outer_strides);
   T key_items[ITEMS];
   load_items(key_items, key_ptr, key_row, key_inner_stride, span, row_inside);
+  const long counter_row = strided_offset(row, outer_axes, counter_outer_strides);
   T counter_items[ITEMS];
   load_items(counter_items, counter_ptr, counter_row, counter_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T key = key_items[i];

@@ -166,15 +166,14 @@ inline void bool_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  bool y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  bool y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -206,15 +205,14 @@ inline void int_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  T y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   T x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  T y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -246,15 +244,14 @@ inline void forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float y_items[ITEMS];
   const bool x_is_packed = sole_stride(x_a_strides) == 1 || A == 1;
-  const bool holds = !x_is_packed;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, 0, 1, span, x_is_packed);
-  float y_items[ITEMS];
+  const bool holds = !x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -287,22 +284,20 @@ inline void vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
   const bool grad_y_is_packed = sole_stride(grad_y_a_strides) == 1 || A == 1;
-  const bool holds = !grad_y_is_packed;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, 0, 1, span, grad_y_is_packed);
+  const bool holds = !grad_y_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < A;
     const float grad_y_packed = grad_y_items[i];
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
-    const bool mask = col_inside && holds;
-    const float grad_y_scattered = mask ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
+    const float grad_y_scattered = col_inside && holds ? float(grad_y_ptr[grad_y_offset]) : 0.0f;
     const float grad_x = grad_y_is_packed ? grad_y_packed : grad_y_scattered;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     if (row_inside && col_inside) grad_x_ptr[grad_x_offset] = T(grad_x);
@@ -327,15 +322,14 @@ inline void jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
+  float tangent_y_items[ITEMS];
   const bool tangent_x_is_packed = sole_stride(tangent_x_a_strides) == 1 || A == 1;
-  const bool holds = !tangent_x_is_packed;
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, 0, 1, span, tangent_x_is_packed);
-  float tangent_y_items[ITEMS];
+  const bool holds = !tangent_x_is_packed;
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -368,7 +362,6 @@ inline void complex_forward(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -381,8 +374,8 @@ inline void complex_forward(
     const long x_offset = strided_offset(col, a_axes, x_a_strides);
     const long x_offset_2 = x_offset * 2;
     const float x_real = col_inside ? float(x_ptr[x_offset_2]) : 0.0f;
-    y_items[i] = x_real;
     const float x_imag = col_inside ? float(x_ptr[x_offset_2 + 1]) : 0.0f;
+    y_items[i] = x_real;
     y_items_2[i] = x_imag;
   }
   store_items(y_items, y_ptr, 0, 2, span, row_inside);
@@ -408,7 +401,6 @@ inline void complex_vjp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -419,11 +411,11 @@ inline void complex_vjp(
     const long grad_y_offset = strided_offset(col, a_axes, grad_y_a_strides);
     const long grad_y_offset_2 = grad_y_offset * 2;
     const float grad_y_real = col_inside ? float(grad_y_ptr[grad_y_offset_2]) : 0.0f;
+    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     const long grad_x_offset = strided_offset(col, a_axes, grad_x_a_strides);
     const long grad_x_offset_2 = grad_x_offset * 2;
     const bool mask = row_inside && col_inside;
     if (mask) grad_x_ptr[grad_x_offset_2] = T(grad_y_real);
-    const float grad_y_imag = col_inside ? float(grad_y_ptr[grad_y_offset_2 + 1]) : 0.0f;
     if (mask) grad_x_ptr[grad_x_offset_2 + 1] = T(grad_y_imag);
   }
 }
@@ -446,7 +438,6 @@ inline void complex_jvp(
 
   const Team team = find_team(group, thread_index, lanes);
   const long tile = index_quotient(team.index, rows);
-  const long row = team.index - tile * rows;
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, A);
 
@@ -459,9 +450,8 @@ inline void complex_jvp(
     const long tangent_x_offset = strided_offset(col, a_axes, tangent_x_a_strides);
     const long tangent_x_offset_2 = tangent_x_offset * 2;
     const float tangent_x_real = col_inside ? float(tangent_x_ptr[tangent_x_offset_2]) : 0.0f;
+    const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_2 + 1]) : 0.0f;
     tangent_y_items[i] = tangent_x_real;
-    const long tangent_x_offset_3 = tangent_x_offset_2 + 1;
-    const float tangent_x_imag = col_inside ? float(tangent_x_ptr[tangent_x_offset_3]) : 0.0f;
     tangent_y_items_2[i] = tangent_x_imag;
   }
   store_items(tangent_y_items, tangent_y_ptr, 0, 2, span, row_inside);

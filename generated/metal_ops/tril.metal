@@ -177,13 +177,12 @@ inline void bool_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  bool y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   bool x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
-  bool y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -191,6 +190,8 @@ inline void bool_forward(
     const long y = col - m <= k ? (x ? 1 : 0) : 0;
     y_items[i] = y != 0;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -223,13 +224,12 @@ inline void int_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  T y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   T x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -237,6 +237,8 @@ inline void int_forward(
     const T y = col - m <= k ? x : T(0);
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -269,13 +271,12 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row + m * x_m_stride, x_n_stride, span, row_inside);
-  float y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -283,6 +284,8 @@ inline void forward(
     const float y = col - m <= k ? x : 0.0f;
     y_items[i] = y;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
   store_items(y_items, y_ptr, y_row + m * y_m_stride, y_n_stride, span, row_inside);
 }
 
@@ -315,14 +318,13 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row + m * grad_y_m_stride, grad_y_n_stride, span,
       row_inside);
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -330,6 +332,8 @@ inline void vjp(
     const float grad_x = col - m <= k ? grad_y : 0.0f;
     grad_x_items[i] = grad_x;
   }
+
+  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
   store_items(grad_x_items, grad_x_ptr, grad_x_row + m * grad_x_m_stride, grad_x_n_stride, span,
       row_inside);
 }
@@ -363,14 +367,13 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
   float tangent_x_items[ITEMS];
   load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + m * tangent_x_m_stride,
       tangent_x_n_stride, span, row_inside);
-  float tangent_y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
@@ -378,6 +381,8 @@ inline void jvp(
     const float tangent_y_2 = col - m <= k ? tangent_y : 0.0f;
     tangent_y_items[i] = tangent_y_2;
   }
+
+  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_row + m * tangent_y_m_stride,
       tangent_y_n_stride, span, row_inside);
 }
@@ -411,31 +416,32 @@ inline void complex_forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float y_items[ITEMS];
+  float y_items_2[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
-  const long y_offset = (y_row + m * y_m_stride) * 2;
-  const long y_offset_2 = y_n_stride * 2;
   const long x_offset = (x_row + m * x_m_stride) * 2;
   const long x_offset_2 = x_n_stride * 2;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_offset, x_offset_2, span, row_inside);
   float x_items_2[ITEMS];
   load_items(x_items_2, x_ptr, x_offset + 1, x_offset_2, span, row_inside);
-  float y_items[ITEMS];
-  float y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = col - m <= k;
     const float x_real = x_items[i];
+    const float x_imag = x_items_2[i];
+    const bool holds = col - m <= k;
     const float y_real = holds ? x_real : 0.0f;
     y_items[i] = y_real;
-    const float x_imag = x_items_2[i];
     const float y_imag = holds ? x_imag : 0.0f;
     y_items_2[i] = y_imag;
   }
+
+  const long y_row = strided_offset(batch, batch_axes, y_batch_strides);
+  const long y_offset = (y_row + m * y_m_stride) * 2;
+  const long y_offset_2 = y_n_stride * 2;
   store_items(y_items, y_ptr, y_offset, y_offset_2, span, row_inside);
   store_items(y_items_2, y_ptr, y_offset + 1, y_offset_2, span, row_inside);
 }
@@ -469,31 +475,32 @@ inline void complex_vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float grad_x_items[ITEMS];
+  float grad_x_items_2[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
-  const long grad_x_offset = (grad_x_row + m * grad_x_m_stride) * 2;
-  const long grad_x_offset_2 = grad_x_n_stride * 2;
   const long grad_y_offset = (grad_y_row + m * grad_y_m_stride) * 2;
   const long grad_y_offset_2 = grad_y_n_stride * 2;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_offset, grad_y_offset_2, span, row_inside);
   float grad_y_items_2[ITEMS];
   load_items(grad_y_items_2, grad_y_ptr, grad_y_offset + 1, grad_y_offset_2, span, row_inside);
-  float grad_x_items[ITEMS];
-  float grad_x_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = col - m <= k;
     const float grad_y_real = grad_y_items[i];
+    const float grad_y_imag = grad_y_items_2[i];
+    const bool holds = col - m <= k;
     const float grad_x_real = holds ? grad_y_real : 0.0f;
     grad_x_items[i] = grad_x_real;
-    const float grad_y_imag = grad_y_items_2[i];
     const float grad_x_imag = holds ? grad_y_imag : 0.0f;
     grad_x_items_2[i] = grad_x_imag;
   }
+
+  const long grad_x_row = strided_offset(batch, batch_axes, grad_x_batch_strides);
+  const long grad_x_offset = (grad_x_row + m * grad_x_m_stride) * 2;
+  const long grad_x_offset_2 = grad_x_n_stride * 2;
   store_items(grad_x_items, grad_x_ptr, grad_x_offset, grad_x_offset_2, span, row_inside);
   store_items(grad_x_items_2, grad_x_ptr, grad_x_offset + 1, grad_x_offset_2, span, row_inside);
 }
@@ -527,12 +534,11 @@ inline void complex_jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, N);
 
+  float tangent_y_items[ITEMS];
+  float tangent_y_items_2[ITEMS];
   const long m = index_remainder(row, M);
   const long batch = index_quotient(row, M);
   const long tangent_x_row = strided_offset(batch, batch_axes, tangent_x_batch_strides);
-  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
-  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
-  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   const long tangent_x_offset = (tangent_x_row + m * tangent_x_m_stride) * 2;
   const long tangent_x_offset_2 = tangent_x_n_stride * 2;
   float tangent_x_items[ITEMS];
@@ -541,19 +547,21 @@ inline void complex_jvp(
   float tangent_x_items_2[ITEMS];
   load_items(tangent_x_items_2, tangent_x_ptr, tangent_x_offset + 1, tangent_x_offset_2, span,
       row_inside);
-  float tangent_y_items[ITEMS];
-  float tangent_y_items_2[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
-    const bool holds = col - m <= k;
     const float tangent_x_real = tangent_x_items[i];
+    const float tangent_x_imag = tangent_x_items_2[i];
+    const bool holds = col - m <= k;
     const float tangent_y_real = holds ? tangent_x_real : 0.0f;
     tangent_y_items[i] = tangent_y_real;
-    const float tangent_x_imag = tangent_x_items_2[i];
     const float tangent_y_imag = holds ? tangent_x_imag : 0.0f;
     tangent_y_items_2[i] = tangent_y_imag;
   }
+
+  const long tangent_y_row = strided_offset(batch, batch_axes, tangent_y_batch_strides);
+  const long tangent_y_offset = (tangent_y_row + m * tangent_y_m_stride) * 2;
+  const long tangent_y_offset_2 = tangent_y_n_stride * 2;
   store_items(tangent_y_items, tangent_y_ptr, tangent_y_offset, tangent_y_offset_2, span,
       row_inside);
   store_items(tangent_y_items_2, tangent_y_ptr, tangent_y_offset + 1, tangent_y_offset_2, span,

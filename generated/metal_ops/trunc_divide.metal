@@ -178,13 +178,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  T y_items[ITEMS];
   const long b_row = strided_offset(row, outer_axes, b_outer_strides);
-  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   T b_items[ITEMS];
   load_items(b_items, b_ptr, b_row, b_inner_stride, span, row_inside);
+  const long a_row = strided_offset(row, outer_axes, a_outer_strides);
   T a_items[ITEMS];
   load_items(a_items, a_ptr, a_row, a_inner_stride, span, row_inside);
-  T y_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const T b = b_items[i];

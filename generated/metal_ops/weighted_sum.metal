@@ -219,13 +219,13 @@ inline void forward(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_y = 0.0f;
   const long batch = index_quotient(row, D);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long d = index_remainder(row, D);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  float lane_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + d * x_d_stride, x_k_stride, span, row_inside);
     float w_items[ITEMS];
@@ -260,8 +260,8 @@ inline void forward_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long D = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long D = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints x_batch_strides = ints + ints[7];
   const long x_d_stride = ints[8];
@@ -274,15 +274,15 @@ inline void forward_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long batch = index_quotient(row, D);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long d = index_remainder(row, D);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  float lane_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float x_items[ITEMS];
     load_items(x_items, x_ptr, x_row + d * x_d_stride, x_k_stride, span, row_inside);
     float w_items[ITEMS];
@@ -320,8 +320,8 @@ inline void forward_join(
   const bool row_inside = row < rows;
 
   float lane_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float y_pieces_items[ITEMS];
     load_items(y_pieces_items, y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll
@@ -355,51 +355,49 @@ inline void vjp(
   const long rows = ints[1];
   const long D = ints[2];
   const long K = ints[3];
-  const bool has_grad_w = ints[4];
-  const bool has_grad_x = ints[5];
+  const bool has_grad_x = ints[4];
+  const bool has_grad_w = ints[5];
   const bool x_is_stretched = ints[6];
   const bool w_is_stretched = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
   const long grad_y_d_stride = ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_k_stride = ints[12];
-  const long x_d_stride = ints[13];
-  const Ints w_batch_strides = ints + ints[14];
-  const long w_k_stride = ints[15];
+  const Ints w_batch_strides = ints + ints[11];
+  const long w_k_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_k_stride = ints[14];
+  const long x_d_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
   const Span span = find_span(team, 0, D);
 
+  float lane_grad_w = 0.0f;
+  float grad_x_items[ITEMS];
   const long batch = index_quotient(row, K);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long k = index_remainder(row, K);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const float w = has_grad_x ? (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
-  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_grad_w = 0.0f;
   float grad_y_items[ITEMS];
   load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
+  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
+  const long k = index_remainder(row, K);
+  const float w = has_grad_x ? (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
+  const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   float x_items[ITEMS];
   if (has_grad_w) {
     load_items(x_items, x_ptr, x_row + k * x_k_stride, x_d_stride, span, row_inside);
   }
-  float grad_x_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const long col = column(span, i);
     const bool col_inside = col < D;
     const float grad_y = grad_y_items[i];
+    const float x = has_grad_w ? x_items[i] : 0.0f;
     if (has_grad_x) {
       const float grad_x = grad_y * w;
       grad_x_items[i] = grad_x;
     }
-    if (has_grad_w) {
-      const float x = x_items[i];
-      lane_grad_w += col_inside ? grad_y * x : 0.0f;
-    }
+    if (has_grad_w) lane_grad_w += col_inside ? grad_y * x : 0.0f;
   }
   if (has_grad_x) {
     if (x_is_stretched) {
@@ -409,7 +407,6 @@ inline void vjp(
       store_items(grad_x_items, grad_x_ptr, row * D, 1, span, row_inside);
     }
   }
-
   if (has_grad_w) {
     const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
     if (w_is_stretched) {
@@ -438,52 +435,50 @@ inline void vjp_wide(
   const long rows = ints[1];
   const long D = ints[2];
   const long K = ints[3];
-  const bool has_grad_w = ints[4];
-  const bool has_grad_x = ints[5];
+  const bool has_grad_x = ints[4];
+  const bool has_grad_w = ints[5];
   const bool x_is_stretched = ints[6];
   const bool w_is_stretched = ints[7];
   const Ints batch_axes = ints + ints[8];
   const Ints grad_y_batch_strides = ints + ints[9];
   const long grad_y_d_stride = ints[10];
-  const Ints x_batch_strides = ints + ints[11];
-  const long x_k_stride = ints[12];
-  const long x_d_stride = ints[13];
-  const Ints w_batch_strides = ints + ints[14];
-  const long w_k_stride = ints[15];
+  const Ints w_batch_strides = ints + ints[11];
+  const long w_k_stride = ints[12];
+  const Ints x_batch_strides = ints + ints[13];
+  const long x_k_stride = ints[14];
+  const long x_d_stride = ints[15];
 
   const Team team = find_team(group, thread_index, lanes);
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_grad_w = 0.0f;
   const long batch = index_quotient(row, K);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long k = index_remainder(row, K);
   const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
   const float w = has_grad_x ? (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
-  float lane_grad_w = 0.0f;
-  for (long start = 0; start < D; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, D);
+  for (long first_col = 0; first_col < D; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, D);
+    float grad_x_items[ITEMS];
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
     float x_items[ITEMS];
     if (has_grad_w) {
       load_items(x_items, x_ptr, x_row + k * x_k_stride, x_d_stride, span, row_inside);
     }
-    float grad_x_items[ITEMS];
     #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {
       const long col = column(span, i);
       const bool col_inside = col < D;
       const float grad_y = grad_y_items[i];
+      const float x = has_grad_w ? x_items[i] : 0.0f;
       if (has_grad_x) {
         const float grad_x = grad_y * w;
         grad_x_items[i] = grad_x;
       }
-      if (has_grad_w) {
-        const float x = x_items[i];
-        lane_grad_w += col_inside ? grad_y * x : 0.0f;
-      }
+      if (has_grad_w) lane_grad_w += col_inside ? grad_y * x : 0.0f;
     }
     if (has_grad_x) {
       if (x_is_stretched) {
@@ -494,7 +489,6 @@ inline void vjp_wide(
       }
     }
   }
-
   if (has_grad_w) {
     const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
     if (w_is_stretched) {
@@ -521,8 +515,8 @@ inline void vjp_pieces(
   const long rows = ints[1];
   const long D = ints[2];
   const long pieces = ints[3];
-  const long K = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long K = ints[5];
   const Ints batch_axes = ints + ints[6];
   const Ints grad_y_batch_strides = ints + ints[7];
   const long grad_y_d_stride = ints[8];
@@ -535,15 +529,15 @@ inline void vjp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_grad_w = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, D);
   const long batch = index_quotient(row, K);
   const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
   const long x_row = strided_offset(batch, batch_axes, x_batch_strides);
   const long k = index_remainder(row, K);
-  float lane_grad_w = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, D);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float grad_y_items[ITEMS];
     load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
     float x_items[ITEMS];
@@ -598,45 +592,48 @@ inline void vjp_join(
   const bool row_inside = piece < pieces;
 
   float lane_grad_w = 0.0f;
-  for (long start = 0; has_grad_w && start < pieces; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, pieces);
-    float grad_w_pieces_items[ITEMS];
-    load_items(grad_w_pieces_items, grad_w_pieces_ptr, row * pieces, 1, span, row_inside);
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const long col = column(span, i);
-      const bool col_inside = col < pieces;
-      const float grad_w_pieces = grad_w_pieces_items[i];
-      lane_grad_w += col_inside ? grad_w_pieces : 0.0f;
+  if (has_grad_w) {
+    for (long first_col = 0; first_col < pieces; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, pieces);
+      float grad_w_pieces_items[ITEMS];
+      load_items(grad_w_pieces_items, grad_w_pieces_ptr, row * pieces, 1, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const long col = column(span, i);
+        const bool col_inside = col < pieces;
+        const float grad_w_pieces = grad_w_pieces_items[i];
+        lane_grad_w += col_inside ? grad_w_pieces : 0.0f;
+      }
     }
   }
 
-  const long batch = index_quotient(row, K);
-  const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
-  const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
-  const long k = index_remainder(row, K);
-  const float w = has_grad_x ? (row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f) : 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, D);
-  for (long start = piece_start; has_grad_x && start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
-    float grad_y_items[ITEMS];
-    load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
-    float grad_x_items[ITEMS];
-    #pragma unroll
-    for (int i = 0; i < ITEMS; ++i) {
-      const float grad_y = grad_y_items[i];
-      const float grad_x = grad_y * w;
-      grad_x_items[i] = grad_x;
-    }
-    if (x_is_stretched) {
-      store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * D, 1, span,
-          row_inside);
-    } else {
-      store_items(grad_x_items, grad_x_ptr, row * D, 1, span, row_inside);
+  if (has_grad_x) {
+    const long piece_start = piece * width;
+    const long piece_end = min(piece_start + width, D);
+    const long batch = index_quotient(row, K);
+    const long grad_y_row = strided_offset(batch, batch_axes, grad_y_batch_strides);
+    const long w_row = strided_offset(batch, batch_axes, w_batch_strides);
+    const long k = index_remainder(row, K);
+    const float w = row_inside ? float(w_ptr[w_row + k * w_k_stride]) : 0.0f;
+    for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+      const Span span = find_span(team, first_col, piece_end);
+      float grad_x_items[ITEMS];
+      float grad_y_items[ITEMS];
+      load_items(grad_y_items, grad_y_ptr, grad_y_row, grad_y_d_stride, span, row_inside);
+      #pragma unroll
+      for (int i = 0; i < ITEMS; ++i) {
+        const float grad_y = grad_y_items[i];
+        const float grad_x = grad_y * w;
+        grad_x_items[i] = grad_x;
+      }
+      if (x_is_stretched) {
+        store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * D, 1, span,
+            row_inside);
+      } else {
+        store_items(grad_x_items, grad_x_ptr, row * D, 1, span, row_inside);
+      }
     }
   }
-
   if (has_grad_w) {
     const float grad_w = team_reduce<Sum>(lane_grad_w, team, shared);
     if (w_is_stretched) {
@@ -684,6 +681,7 @@ inline void jvp(
   const long row = team.index;
   const bool row_inside = row < rows;
 
+  float lane_tangent_y = 0.0f;
   const long batch = index_quotient(row, D);
   const long tangent_x_row = has_tangent_x ?
       strided_offset(batch, batch_axes, tangent_x_batch_strides) : 0;
@@ -692,9 +690,8 @@ inline void jvp(
   const long x_row = has_tangent_w ? strided_offset(batch, batch_axes, x_batch_strides) : 0;
   const long tangent_w_row = has_tangent_w ?
       strided_offset(batch, batch_axes, tangent_w_batch_strides) : 0;
-  float lane_tangent_y = 0.0f;
-  for (long start = 0; start < K; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, K);
+  for (long first_col = 0; first_col < K; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, K);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + d * tangent_x_d_stride,
@@ -746,8 +743,8 @@ inline void jvp_pieces(
   const long rows = ints[1];
   const long K = ints[2];
   const long pieces = ints[3];
-  const long D = ints[4];
-  const long width = ints[5];
+  const long width = ints[4];
+  const long D = ints[5];
   const bool has_tangent_x = ints[6];
   const bool has_tangent_w = ints[7];
   const Ints batch_axes = ints + ints[8];
@@ -767,6 +764,9 @@ inline void jvp_pieces(
   const long row = team.index - piece * rows;
   const bool row_inside = piece < pieces;
 
+  float lane_tangent_y = 0.0f;
+  const long piece_start = piece * width;
+  const long piece_end = min(piece_start + width, K);
   const long batch = index_quotient(row, D);
   const long tangent_x_row = has_tangent_x ?
       strided_offset(batch, batch_axes, tangent_x_batch_strides) : 0;
@@ -775,11 +775,8 @@ inline void jvp_pieces(
   const long x_row = has_tangent_w ? strided_offset(batch, batch_axes, x_batch_strides) : 0;
   const long tangent_w_row = has_tangent_w ?
       strided_offset(batch, batch_axes, tangent_w_batch_strides) : 0;
-  float lane_tangent_y = 0.0f;
-  const long piece_start = piece * width;
-  const long piece_end = min(piece_start + width, K);
-  for (long start = piece_start; start < piece_end; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, piece_end);
+  for (long first_col = piece_start; first_col < piece_end; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, piece_end);
     float tangent_x_items[ITEMS];
     if (has_tangent_x) {
       load_items(tangent_x_items, tangent_x_ptr, tangent_x_row + d * tangent_x_d_stride,
@@ -833,8 +830,8 @@ inline void jvp_join(
   const bool row_inside = row < rows;
 
   float lane_tangent_y = 0.0f;
-  for (long start = 0; start < cols; start += lanes * ITEMS) {
-    const Span span = find_span(team, start, cols);
+  for (long first_col = 0; first_col < cols; first_col += lanes * ITEMS) {
+    const Span span = find_span(team, first_col, cols);
     float tangent_y_pieces_items[ITEMS];
     load_items(tangent_y_pieces_items, tangent_y_pieces_ptr, row * cols, 1, span, row_inside);
     #pragma unroll

@@ -176,13 +176,13 @@ inline void forward(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float out_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
   float y_items[ITEMS];
   load_items(y_items, y_ptr, y_row, y_inner_stride, span, row_inside);
-  float out_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
@@ -228,24 +228,23 @@ inline void vjp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
-  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
-  const long grad_out_row = strided_offset(row, outer_axes, grad_out_outer_strides);
-  const long position = row * cols;
-  float x_items[ITEMS];
-  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
-  float y_items[ITEMS];
-  load_items(y_items, y_ptr, y_row, y_inner_stride, span, row_inside);
-  float grad_out_items[ITEMS];
-  load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_inner_stride, span, row_inside);
   float grad_x_items[ITEMS];
   float grad_y_items[ITEMS];
+  const long x_row = strided_offset(row, outer_axes, x_outer_strides);
+  float x_items[ITEMS];
+  load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
+  float y_items[ITEMS];
+  load_items(y_items, y_ptr, y_row, y_inner_stride, span, row_inside);
+  const long grad_out_row = strided_offset(row, outer_axes, grad_out_outer_strides);
+  float grad_out_items[ITEMS];
+  load_items(grad_out_items, grad_out_ptr, grad_out_row, grad_out_inner_stride, span, row_inside);
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float y = y_items[i];
-    const bool flat = x == 0.0f && y <= 0.0f;
     const float grad_out = grad_out_items[i];
+    const bool flat = x == 0.0f && y <= 0.0f;
     if (has_grad_x) {
       const float grad_x = flat ? 0.0f : grad_out * precise::log(y);
       grad_x_items[i] = grad_x;
@@ -257,18 +256,18 @@ inline void vjp(
   }
   if (has_grad_x) {
     if (x_is_stretched) {
-      store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), position, 1, span,
+      store_items(grad_x_items, reinterpret_cast<device float*>(grad_x_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_x_items, grad_x_ptr, position, 1, span, row_inside);
+      store_items(grad_x_items, grad_x_ptr, row * cols, 1, span, row_inside);
     }
   }
   if (has_grad_y) {
     if (y_is_stretched) {
-      store_items(grad_y_items, reinterpret_cast<device float*>(grad_y_ptr), position, 1, span,
+      store_items(grad_y_items, reinterpret_cast<device float*>(grad_y_ptr), row * cols, 1, span,
           row_inside);
     } else {
-      store_items(grad_y_items, grad_y_ptr, position, 1, span, row_inside);
+      store_items(grad_y_items, grad_y_ptr, row * cols, 1, span, row_inside);
     }
   }
 }
@@ -308,34 +307,34 @@ inline void jvp(
   const bool row_inside = tile < tiles;
   const Span span = find_span(team, tile * lanes * ITEMS, cols);
 
+  float tangent_out_items[ITEMS];
   const long x_row = strided_offset(row, outer_axes, x_outer_strides);
-  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
-  const long tangent_x_row = has_tangent_x ?
-      strided_offset(row, outer_axes, tangent_x_outer_strides) : 0;
-  const long tangent_y_row = has_tangent_y ?
-      strided_offset(row, outer_axes, tangent_y_outer_strides) : 0;
   float x_items[ITEMS];
   load_items(x_items, x_ptr, x_row, x_inner_stride, span, row_inside);
+  const long y_row = strided_offset(row, outer_axes, y_outer_strides);
   float y_items[ITEMS];
   load_items(y_items, y_ptr, y_row, y_inner_stride, span, row_inside);
+  const long tangent_x_row = has_tangent_x ?
+      strided_offset(row, outer_axes, tangent_x_outer_strides) : 0;
   float tangent_x_items[ITEMS];
   if (has_tangent_x) {
     load_items(tangent_x_items, tangent_x_ptr, tangent_x_row, tangent_x_inner_stride, span,
         row_inside);
   }
+  const long tangent_y_row = has_tangent_y ?
+      strided_offset(row, outer_axes, tangent_y_outer_strides) : 0;
   float tangent_y_items[ITEMS];
   if (has_tangent_y) {
     load_items(tangent_y_items, tangent_y_ptr, tangent_y_row, tangent_y_inner_stride, span,
         row_inside);
   }
-  float tangent_out_items[ITEMS];
   #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {
     const float x = x_items[i];
     const float y = y_items[i];
-    const bool flat = x == 0.0f && y <= 0.0f;
     const float tangent_x = has_tangent_x ? tangent_x_items[i] : 0.0f;
     const float tangent_y = has_tangent_y ? tangent_y_items[i] : 0.0f;
+    const bool flat = x == 0.0f && y <= 0.0f;
     const float t1 = has_tangent_x ? tangent_x * precise::log(y) : 0.0f;
     const float tangent_out = t1 + (has_tangent_y ? tangent_y * (x / y) : 0.0f);
     const float tangent_out_2 = flat ? 0.0f : tangent_out;

@@ -113,8 +113,8 @@ def _add_rms_norm_forward(
     rows,
     N,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -135,10 +135,10 @@ def _add_rms_norm_forward(
         weight = 1.0
 
     h = (x + residual).to(T).to(COMPUTE)
-    mean_square_sum = tl.sum(tl.where(col_inside, h * h, 0.0), 1, keep_dims=True)
-    mean_square = mean_square_sum / N + eps
     position = row * N + col
     tl.store(h_ptr + position, h, mask)
+    mean_square_sum = tl.sum(tl.where(col_inside, h * h, 0.0), 1, keep_dims=True)
+    mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
     y = h * rstd * weight
     tl.store(y_ptr + position, y, mask)
@@ -161,8 +161,8 @@ def _add_rms_norm_forward_wide(
     rows,
     N,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -173,28 +173,30 @@ def _add_rms_norm_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
         residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
         h = (x + residual).to(T).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
@@ -208,7 +210,7 @@ def _add_rms_norm_forward_wide(
         _store(h_ptr, position, h, mask, span)
         y = h * rstd * weight
         _store(y_ptr, position, y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
@@ -226,8 +228,8 @@ def _add_rms_norm_forward_pieces(
     N,
     pieces,
     width,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -237,21 +239,22 @@ def _add_rms_norm_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    residual_row = _offset(row, batch_axes, residual_strides[0])
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    residual_row = _offset(row, batch_axes, residual_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
         residual = tl.load(residual_ptr + residual_offset, mask).to(COMPUTE)
         h = (x + residual).to(T).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     tl.store(mean_square_sum_pieces_ptr + row * pieces + piece, mean_square_sum, row_inside)
@@ -275,8 +278,8 @@ def _add_rms_norm_forward_join(
     pieces,
     width,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -288,24 +291,26 @@ def _add_rms_norm_forward_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, mask)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
@@ -319,7 +324,7 @@ def _add_rms_norm_forward_join(
         tl.store(h_ptr + position, h, mask)
         y = h * rstd * weight
         tl.store(y_ptr + position, y, mask)
-        start += COLS
+        first_col += COLS
 
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside & (piece == 0))
@@ -351,16 +356,16 @@ def _add_rms_norm_vjp(
     strip = tl.program_id(0).to(tl.int64)
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
@@ -381,7 +386,6 @@ def _add_rms_norm_vjp(
             grad_y = 0.0
         h_row = _offset(row, batch_axes, h_strides[0])
         h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
-
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
             t1 = tl.cast(grad_y, COMPUTE) * weight
@@ -397,7 +401,7 @@ def _add_rms_norm_vjp(
             tl.store(grad_residual_ptr + position, grad_residual, mask)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * t3, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
@@ -426,13 +430,14 @@ def _add_rms_norm_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     h_row = _offset(row, batch_axes, h_strides[0])
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         if grad_y_ptr is not None:
@@ -445,7 +450,7 @@ def _add_rms_norm_vjp_statistics(
             weight = 1.0
         h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
@@ -475,15 +480,16 @@ def _add_rms_norm_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    if grad_y_ptr is not None:
-        grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    h_row = _offset(row, batch_axes, h_strides[0])
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    if grad_y_ptr is not None:
+        grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    h_row = _offset(row, batch_axes, h_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -497,7 +503,7 @@ def _add_rms_norm_vjp_pieces(
             weight = 1.0
         h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, tl.cast(grad_y, COMPUTE) * weight * h, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
@@ -520,14 +526,15 @@ def _add_rms_norm_vjp_join(
     row_inside = row < rows
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, mask, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
@@ -558,19 +565,20 @@ def _add_rms_norm_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, tile = program % strips, program // strips
+    strip = program % strips
+    tile = program // strips
     col = tile * COLS + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         if grad_h_ptr is not None:
             grad_h_row = _offset(row, batch_axes, grad_h_strides[0])
@@ -593,7 +601,6 @@ def _add_rms_norm_vjp_wide(
         h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
         if grad_y_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
-
         rstd = _rsqrt(mean_square)
         t1 = rstd * (tl.cast(grad_y, COMPUTE) * weight) if grad_y_ptr is not None else 0.0
         t2 = tl.cast(grad_h, COMPUTE) + t1
@@ -606,7 +613,7 @@ def _add_rms_norm_vjp_wide(
             tl.store(grad_residual_ptr + position, grad_residual, mask)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * t3, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
@@ -629,13 +636,14 @@ def _add_rms_norm_vjp_finish(
     row_inside = row < rows
 
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, mask)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
     tl.store(grad_weight_ptr + row, grad_weight, row_inside)
@@ -661,8 +669,8 @@ def _add_rms_norm_jvp(
     rows,
     N,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -740,8 +748,8 @@ def _add_rms_norm_jvp_wide(
     rows,
     N,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -752,18 +760,19 @@ def _add_rms_norm_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if tangent_residual_ptr is not None:
         tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -782,12 +791,12 @@ def _add_rms_norm_jvp_wide(
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
         residual = _load(residual_ptr, residual_offset, mask, span).to(COMPUTE)
-        tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
         h = (x + residual).to(T).to(COMPUTE)
         if tangent_x_ptr is not None or tangent_residual_ptr is not None:
+            tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
             lane_tangent_y_sum += tl.where(col_inside, tangent_h * h, 0.0)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
@@ -795,10 +804,11 @@ def _add_rms_norm_jvp_wide(
     if tangent_x_ptr is not None or tangent_residual_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t1 = tangent_y_sum / N / mean_square
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -839,7 +849,7 @@ def _add_rms_norm_jvp_wide(
         t5 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
         tangent_y = tl.cast(t4, COMPUTE) + t5
         _store(tangent_y_ptr, position, tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -859,8 +869,8 @@ def _add_rms_norm_jvp_pieces(
     N,
     pieces,
     width,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -870,19 +880,20 @@ def _add_rms_norm_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if tangent_y_sum_pieces_ptr is not None and tangent_residual_ptr is not None:
         tangent_residual_row = _offset(row, batch_axes, tangent_residual_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         residual_offset = residual_row + col * residual_strides[1]
@@ -908,10 +919,10 @@ def _add_rms_norm_jvp_pieces(
             tangent_h = tl.cast(tangent_x, COMPUTE) + tangent_residual
             lane_tangent_y_sum += tl.where(col_inside, tangent_h * h, 0.0)
         lane_mean_square_sum += tl.where(col_inside, h * h, 0.0)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
+    position = row * pieces + piece
     tl.store(mean_square_sum_pieces_ptr + position, mean_square_sum, row_inside)
     if tangent_y_sum_pieces_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
@@ -942,8 +953,8 @@ def _add_rms_norm_jvp_join(
     pieces,
     width,
     eps: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -956,9 +967,10 @@ def _add_rms_norm_jvp_join(
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + position, mask)
@@ -966,8 +978,10 @@ def _add_rms_norm_jvp_join(
             tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + position, mask)
             lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if tangent_residual_ptr is not None:
@@ -980,11 +994,10 @@ def _add_rms_norm_jvp_join(
         t1 = tangent_y_sum / N / mean_square
     x_row = _offset(row, batch_axes, x_strides[0])
     residual_row = _offset(row, batch_axes, residual_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -1025,7 +1038,7 @@ def _add_rms_norm_jvp_join(
         t5 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
         tangent_y = tl.cast(t4, COMPUTE) + t5
         tl.store(tangent_y_ptr + position_2, tangent_y, mask)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, eps):
@@ -1064,8 +1077,8 @@ def _forward(call, save, x, residual, weight):
             batch,
             N,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1089,8 +1102,8 @@ def _forward(call, save, x, residual, weight):
             batch,
             N,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,
@@ -1110,8 +1123,8 @@ def _forward(call, save, x, residual, weight):
             N,
             pieces,
             width,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1135,8 +1148,8 @@ def _forward(call, save, x, residual, weight):
             pieces,
             width,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1348,8 +1361,8 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             batch,
             N,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1379,8 +1392,8 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             batch,
             N,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,
@@ -1405,8 +1418,8 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             N,
             pieces,
             width,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1436,8 +1449,8 @@ def _jvp(call, x, residual, weight, tangent_x, tangent_residual, tangent_weight)
             pieces,
             width,
             eps,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )

@@ -181,23 +181,24 @@ def _addmm_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     c_row = _offset(batch, batch_axes, c_strides[0])
@@ -238,12 +239,12 @@ def _addmm_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -271,8 +272,8 @@ def _addmm_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -289,14 +290,15 @@ def _addmm_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -305,8 +307,8 @@ def _addmm_forward_pieces(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position_2, product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -334,12 +336,13 @@ def _addmm_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     t1 = row // N
@@ -380,12 +383,12 @@ def _addmm_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -409,8 +412,8 @@ def _addmm_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -427,14 +430,15 @@ def _addmm_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -443,8 +447,8 @@ def _addmm_vjp_pieces_1(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_product_so_far = _dot(grad_y, b, grad_a_product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_product_pieces_ptr + position_2, grad_a_product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_product_pieces_ptr + position, grad_a_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -466,13 +470,14 @@ def _addmm_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_a_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_a_product_pieces = tl.load(grad_a_product_pieces_ptr + col * rows + row, mask)
         lane_grad_a_product += tl.where(col_inside, grad_a_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a_product = tl.sum(lane_grad_a_product, 1, keep_dims=True)
     grad_a = tl.where(tl.cast(N, tl.int64) > 0, grad_a_product * alpha, 0.0)
@@ -506,12 +511,12 @@ def _addmm_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -535,8 +540,8 @@ def _addmm_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -553,14 +558,15 @@ def _addmm_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -569,8 +575,8 @@ def _addmm_vjp_pieces_2(
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_product_so_far = _dot(a, grad_y, grad_b_product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_product_pieces_ptr + position_2, grad_b_product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_product_pieces_ptr + position, grad_b_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -592,13 +598,14 @@ def _addmm_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_b_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_b_product_pieces = tl.load(grad_b_product_pieces_ptr + col * rows + row, mask)
         lane_grad_b_product += tl.where(col_inside, grad_b_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b_product = tl.sum(lane_grad_b_product, 1, keep_dims=True)
     grad_b = tl.where(tl.cast(M, tl.int64) > 0, grad_b_product * alpha, 0.0)
@@ -626,9 +633,10 @@ def _addmm_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -675,26 +683,26 @@ def _addmm_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = tl.load(a_ptr + a_offset, mask, other=0.0)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
             tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
@@ -717,13 +725,14 @@ def _addmm_jvp(
         t1 = tangent_product_product_so_far_2 if tangent_a_ptr is not None else 0.0
         t2 = tangent_product_product_so_far if tangent_b_ptr is not None else 0.0
         tangent_product = tl.cast(t1, COMPUTE) + t2
-        t3 = alpha * tangent_product
     if tangent_c_ptr is not None:
         tangent_c_row = _offset(matrix, batch_axes, tangent_c_strides[0])
     mask_3 = row_inside & col_inside
     if tangent_c_ptr is not None:
         tangent_c_offset = tangent_c_row + row * tangent_c_strides[1] + col * tangent_c_strides[2]
         tangent_c = tl.load(tangent_c_ptr + tangent_c_offset, mask_3).to(COMPUTE)
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        t3 = alpha * tangent_product
     t4 = t3 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
     tangent_y = tl.cast(t4, COMPUTE) + (beta * tangent_c if tangent_c_ptr is not None else 0.0)
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
@@ -745,8 +754,8 @@ def _addmm_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -763,6 +772,10 @@ def _addmm_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     if tangent_product_product_pieces_2_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
     if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
@@ -771,23 +784,19 @@ def _addmm_jvp_pieces(
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_product_product_pieces_ptr is not None:
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_product_product_pieces_2_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = tl.load(a_ptr + a_offset, mask, other=0.0)
-        if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_product_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
@@ -816,19 +825,15 @@ def _addmm_jvp_pieces(
                 tl.cast(t2, COMPUTE), b, tangent_product_product_so_far_2, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_product_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_ptr + position_2,
-            tangent_product_product_so_far_2,
-            mask_3,
+            tangent_product_product_pieces_ptr + position, tangent_product_product_so_far_2, mask_3
         )
     if tangent_product_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_2_ptr + position_2,
-            tangent_product_product_so_far,
-            mask_3,
+            tangent_product_product_pieces_2_ptr + position, tangent_product_product_so_far, mask_3
         )
 
 
@@ -846,8 +851,8 @@ def _addmm_jvp_join(
     M,
     alpha: tl.float64,
     beta: tl.float64,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -861,9 +866,10 @@ def _addmm_jvp_join(
 
     lane_tangent_product_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -882,7 +888,7 @@ def _addmm_jvp_join(
             lane_tangent_product_product_2 += tl.where(
                 col_inside, tangent_product_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
@@ -931,19 +937,20 @@ def _addmm_complex_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
         mask = row_inside & col_inside
         a_imag = tl.load(a_ptr + a_offset + 1, mask).to(COMPUTE)
@@ -955,7 +962,7 @@ def _addmm_complex_forward_vectors(
         lane_product_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
         lane_product_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
         lane_product_real_product_2 += tl.where(col_inside, a_real * b_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     product_real_product = tl.sum(lane_product_real_product_2, 1, keep_dims=True)
     product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
@@ -1005,15 +1012,15 @@ def _addmm_complex_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -1065,8 +1072,8 @@ def _addmm_complex_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1083,17 +1090,18 @@ def _addmm_complex_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -1117,12 +1125,12 @@ def _addmm_complex_forward_pieces(
             a_real, b_real, product_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(product_real_product_pieces_ptr + position_2, product_real_product_so_far_2, mask_3)
-    tl.store(product_real_product_pieces_2_ptr + position_2, product_real_product_so_far, mask_3)
-    tl.store(product_imag_product_pieces_ptr + position_2, product_imag_product_so_far_2, mask_3)
-    tl.store(product_imag_product_pieces_2_ptr + position_2, product_imag_product_so_far, mask_3)
+    tl.store(product_real_product_pieces_ptr + position, product_real_product_so_far_2, mask_3)
+    tl.store(product_real_product_pieces_2_ptr + position, product_real_product_so_far, mask_3)
+    tl.store(product_imag_product_pieces_ptr + position, product_imag_product_so_far_2, mask_3)
+    tl.store(product_imag_product_pieces_2_ptr + position, product_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1156,9 +1164,10 @@ def _addmm_complex_forward_join(
     lane_product_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_product_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         product_imag_product_pieces_2 = tl.load(product_imag_product_pieces_2_ptr + position, mask)
@@ -1169,7 +1178,7 @@ def _addmm_complex_forward_join(
         lane_product_imag_product_2 += tl.where(col_inside, product_imag_product_pieces, 0.0)
         lane_product_real_product += tl.where(col_inside, product_real_product_pieces_2, 0.0)
         lane_product_real_product_2 += tl.where(col_inside, product_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product_real_product = tl.sum(lane_product_real_product_2, 1, keep_dims=True)
     product_real_product_2 = tl.sum(lane_product_real_product, 1, keep_dims=True)
@@ -1219,15 +1228,15 @@ def _addmm_complex_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
@@ -1276,8 +1285,8 @@ def _addmm_complex_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1294,17 +1303,18 @@ def _addmm_complex_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
@@ -1328,12 +1338,12 @@ def _addmm_complex_vjp_pieces_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
+    position = ((piece * batch + matrix) * rows + row) * K + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + position_2, grad_a_real_product_so_far_2, mask_3)
-    tl.store(grad_a_real_product_pieces_2_ptr + position_2, grad_a_real_product_so_far, mask_3)
-    tl.store(grad_a_imag_product_pieces_ptr + position_2, grad_a_imag_product_so_far_2, mask_3)
-    tl.store(grad_a_imag_product_pieces_2_ptr + position_2, grad_a_imag_product_so_far, mask_3)
+    tl.store(grad_a_real_product_pieces_ptr + position, grad_a_real_product_so_far_2, mask_3)
+    tl.store(grad_a_real_product_pieces_2_ptr + position, grad_a_real_product_so_far, mask_3)
+    tl.store(grad_a_imag_product_pieces_ptr + position, grad_a_imag_product_so_far_2, mask_3)
+    tl.store(grad_a_imag_product_pieces_2_ptr + position, grad_a_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1361,9 +1371,10 @@ def _addmm_complex_vjp_join_1(
     lane_grad_a_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + position, mask)
@@ -1374,7 +1385,7 @@ def _addmm_complex_vjp_join_1(
         lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
         lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
         lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     holds = tl.cast(N, tl.int64) > 0
     grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
@@ -1417,15 +1428,15 @@ def _addmm_complex_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
@@ -1474,8 +1485,8 @@ def _addmm_complex_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1492,17 +1503,18 @@ def _addmm_complex_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
@@ -1526,12 +1538,12 @@ def _addmm_complex_vjp_pieces_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + position_2, grad_b_real_product_so_far_2, mask_3)
-    tl.store(grad_b_real_product_pieces_2_ptr + position_2, grad_b_real_product_so_far, mask_3)
-    tl.store(grad_b_imag_product_pieces_ptr + position_2, grad_b_imag_product_so_far_2, mask_3)
-    tl.store(grad_b_imag_product_pieces_2_ptr + position_2, grad_b_imag_product_so_far, mask_3)
+    tl.store(grad_b_real_product_pieces_ptr + position, grad_b_real_product_so_far_2, mask_3)
+    tl.store(grad_b_real_product_pieces_2_ptr + position, grad_b_real_product_so_far, mask_3)
+    tl.store(grad_b_imag_product_pieces_ptr + position, grad_b_imag_product_so_far_2, mask_3)
+    tl.store(grad_b_imag_product_pieces_2_ptr + position, grad_b_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1559,9 +1571,10 @@ def _addmm_complex_vjp_join_2(
     lane_grad_b_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + position, mask)
@@ -1572,7 +1585,7 @@ def _addmm_complex_vjp_join_2(
         lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
         lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
         lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     holds = tl.cast(M, tl.int64) > 0
     grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
@@ -1657,12 +1670,6 @@ def _addmm_complex_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1671,9 +1678,15 @@ def _addmm_complex_jvp(
     tangent_product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    if tangent_b_ptr is not None:
+        a_row = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
             a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
@@ -1689,10 +1702,8 @@ def _addmm_complex_jvp(
             a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a_offset_2 = tangent_a_offset * 2
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
             tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
             b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
             b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
@@ -1734,7 +1745,6 @@ def _addmm_complex_jvp(
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
         t3 = t1 if tangent_a_ptr is not None else 0.0
         tangent_product_real = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)
-        t4 = tangent_product_real * alpha
     if tangent_c_ptr is not None:
         tangent_c_row = _offset(matrix, batch_axes, tangent_c_strides[0])
         tangent_c_offset = tangent_c_row + row * tangent_c_strides[1] + col * tangent_c_strides[2]
@@ -1742,6 +1752,8 @@ def _addmm_complex_jvp(
     mask_3 = row_inside & col_inside
     if tangent_c_ptr is not None:
         tangent_c_real = tl.load(tangent_c_ptr + tangent_c_offset_2, mask_3).to(COMPUTE)
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        t4 = tangent_product_real * alpha
     t5 = t4 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
     t6 = tangent_c_real * beta if tangent_c_ptr is not None else 0.0
     tangent_y_real = tl.cast(t5, COMPUTE) + t6
@@ -1754,9 +1766,10 @@ def _addmm_complex_jvp(
     if tangent_a_ptr is not None or tangent_b_ptr is not None:
         t9 = t7 if tangent_a_ptr is not None else 0.0
         tangent_product_imag = tl.cast(t9, COMPUTE) + (t8 if tangent_b_ptr is not None else 0.0)
-        t10 = tangent_product_imag * alpha
     if tangent_c_ptr is not None:
         tangent_c_imag = tl.load(tangent_c_ptr + tangent_c_offset_2 + 1, mask_3).to(COMPUTE)
+    if tangent_a_ptr is not None or tangent_b_ptr is not None:
+        t10 = tangent_product_imag * alpha
     t11 = t10 if tangent_a_ptr is not None or tangent_b_ptr is not None else 0.0
     t12 = tangent_c_imag * beta if tangent_c_ptr is not None else 0.0
     tangent_y_imag = tl.cast(t11, COMPUTE) + t12
@@ -1785,8 +1798,8 @@ def _addmm_complex_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1803,12 +1816,6 @@ def _addmm_complex_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_product_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1817,11 +1824,18 @@ def _addmm_complex_jvp_pieces(
     tangent_product_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_product_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    if tangent_b_ptr is not None:
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -1841,10 +1855,8 @@ def _addmm_complex_jvp_pieces(
         else:
             tangent_b_imag = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a_offset_2 = tangent_a_offset * 2
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
         if tangent_a_ptr is not None:
             tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask).to(COMPUTE)
         else:
@@ -1857,9 +1869,6 @@ def _addmm_complex_jvp_pieces(
             tangent_a_real = 0.0
         b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
-        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
-        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
-        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_product_imag_product_pieces_4_ptr is not None:
             tangent_product_imag_product_so_far = _dot(
                 a_imag,
@@ -1868,6 +1877,7 @@ def _addmm_complex_jvp_pieces(
                 OPERAND,
                 PRECISION,
             )
+        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         if tangent_product_imag_product_pieces_3_ptr is not None:
             tangent_product_imag_product_so_far_2 = _dot(
                 a_real,
@@ -1876,6 +1886,7 @@ def _addmm_complex_jvp_pieces(
                 OPERAND,
                 PRECISION,
             )
+        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
         if tangent_product_imag_product_pieces_2_ptr is not None:
             tangent_product_imag_product_so_far_3 = _dot(
                 tl.cast(t3, COMPUTE),
@@ -1884,6 +1895,7 @@ def _addmm_complex_jvp_pieces(
                 OPERAND,
                 PRECISION,
             )
+        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_product_imag_product_pieces_ptr is not None:
             tangent_product_imag_product_so_far_4 = _dot(
                 tl.cast(t4, COMPUTE),
@@ -1925,53 +1937,53 @@ def _addmm_complex_jvp_pieces(
                 PRECISION,
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_product_real_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_ptr + position_2,
+            tangent_product_real_product_pieces_ptr + position,
             tangent_product_real_product_so_far_4,
             mask_3,
         )
     if tangent_product_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_2_ptr + position_2,
+            tangent_product_real_product_pieces_2_ptr + position,
             tangent_product_real_product_so_far_3,
             mask_3,
         )
     if tangent_product_real_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_3_ptr + position_2,
+            tangent_product_real_product_pieces_3_ptr + position,
             tangent_product_real_product_so_far_2,
             mask_3,
         )
     if tangent_product_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_real_product_pieces_4_ptr + position_2,
+            tangent_product_real_product_pieces_4_ptr + position,
             tangent_product_real_product_so_far,
             mask_3,
         )
     if tangent_product_imag_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_ptr + position_2,
+            tangent_product_imag_product_pieces_ptr + position,
             tangent_product_imag_product_so_far_4,
             mask_3,
         )
     if tangent_product_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_2_ptr + position_2,
+            tangent_product_imag_product_pieces_2_ptr + position,
             tangent_product_imag_product_so_far_3,
             mask_3,
         )
     if tangent_product_imag_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_3_ptr + position_2,
+            tangent_product_imag_product_pieces_3_ptr + position,
             tangent_product_imag_product_so_far_2,
             mask_3,
         )
     if tangent_product_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_product_imag_product_pieces_4_ptr + position_2,
+            tangent_product_imag_product_pieces_4_ptr + position,
             tangent_product_imag_product_so_far,
             mask_3,
         )
@@ -1997,8 +2009,8 @@ def _addmm_complex_jvp_join(
     M,
     alpha: tl.float64,
     beta: tl.float64,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -2018,9 +2030,10 @@ def _addmm_complex_jvp_join(
     lane_tangent_product_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_product_real_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_product_real_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -2079,7 +2092,7 @@ def _addmm_complex_jvp_join(
             lane_tangent_product_real_product_4 += tl.where(
                 col_inside, tangent_product_real_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_product_real_product = tl.sum(
@@ -2088,7 +2101,6 @@ def _addmm_complex_jvp_join(
         tangent_product_real_product_2 = tl.sum(
             lane_tangent_product_real_product_3, 1, keep_dims=True
         )
-        t1 = tangent_product_real_product - tangent_product_real_product_2
     if HAS_TANGENT_B:
         tangent_product_real_product_3 = tl.sum(
             lane_tangent_product_real_product_2, 1, keep_dims=True
@@ -2096,6 +2108,9 @@ def _addmm_complex_jvp_join(
         tangent_product_real_product_4 = tl.sum(
             lane_tangent_product_real_product, 1, keep_dims=True
         )
+    if HAS_TANGENT_A:
+        t1 = tangent_product_real_product - tangent_product_real_product_2
+    if HAS_TANGENT_B:
         t2 = tangent_product_real_product_3 - tangent_product_real_product_4
     if HAS_TANGENT_A or HAS_TANGENT_B:
         t3 = t1 if HAS_TANGENT_A else 0.0
@@ -2121,7 +2136,6 @@ def _addmm_complex_jvp_join(
         tangent_product_imag_product_2 = tl.sum(
             lane_tangent_product_imag_product_3, 1, keep_dims=True
         )
-        t7 = tangent_product_imag_product + tangent_product_imag_product_2
     if HAS_TANGENT_B:
         tangent_product_imag_product_3 = tl.sum(
             lane_tangent_product_imag_product_2, 1, keep_dims=True
@@ -2129,6 +2143,9 @@ def _addmm_complex_jvp_join(
         tangent_product_imag_product_4 = tl.sum(
             lane_tangent_product_imag_product, 1, keep_dims=True
         )
+    if HAS_TANGENT_A:
+        t7 = tangent_product_imag_product + tangent_product_imag_product_2
+    if HAS_TANGENT_B:
         t8 = tangent_product_imag_product_3 + tangent_product_imag_product_4
     if HAS_TANGENT_A or HAS_TANGENT_B:
         t9 = t7 if HAS_TANGENT_A else 0.0
@@ -2238,8 +2255,8 @@ def _forward(call, save, a, b, c):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2340,8 +2357,8 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2405,8 +2422,8 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2537,8 +2554,8 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2563,8 +2580,8 @@ def _jvp(call, a, b, c, tangent_a, tangent_b, tangent_c):
             M,
             alpha,
             beta,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -2685,8 +2702,8 @@ def _forward_complex(call, save, a, b, c):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2823,8 +2840,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2894,8 +2911,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -3072,8 +3089,8 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -3104,8 +3121,8 @@ def _jvp_complex(call, a, b, c, tangent_a, tangent_b, tangent_c):
             M,
             alpha,
             beta,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,

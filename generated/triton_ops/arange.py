@@ -62,12 +62,12 @@ def _store(pointer, offset, value, mask, span):
         tl.store(pointer + offset, value, _within(span[0], span[1], mask.shape[1], True))
 
 
-@triton.jit(do_not_specialize=["start_2"])
+@triton.jit(do_not_specialize=["start"])
 def _arange_int_forward(
     y_ptr,
     rows,
     N,
-    start_2: tl.int64,
+    start: tl.int64,
     T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
@@ -78,20 +78,20 @@ def _arange_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
-
-    y = (start_2 + col).to(T)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    y = (start + col).to(T)
     _store(y_ptr, col, y, row_inside & col_inside, span)
 
 
-@triton.jit(do_not_specialize=["start_2"])
+@triton.jit(do_not_specialize=["start"])
 def _arange_forward(
     y_ptr,
     rows,
     N,
-    start_2: tl.int64,
+    start: tl.int64,
     COMPUTE: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
@@ -102,11 +102,11 @@ def _arange_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
-
-    y = (start_2 + col).to(COMPUTE)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
+    y = (start + col).to(COMPUTE)
     _store(y_ptr, col, y, row_inside & col_inside, span)
 
 

@@ -109,15 +109,17 @@ def _argmax_bool_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.zeros((ROWS, 1), tl.int64)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         v0 = _tile(
             tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 0), tl.int64), tl.int64, ROWS, COLS
@@ -127,7 +129,7 @@ def _argmax_bool_forward_scan(
         v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -149,18 +151,20 @@ def _argmax_bool_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), tl.int64)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         scan = _tile(
             tl.cast(tl.where(col_inside, tl.where(x, 1, 0), 0), tl.int64), tl.int64, ROWS, COLS
@@ -170,7 +174,7 @@ def _argmax_bool_forward_pieces(
         scan, v1 = _combine_bool_of_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
@@ -192,14 +196,16 @@ def _argmax_bool_forward_join(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.zeros((ROWS, 1), tl.int64)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
@@ -210,7 +216,7 @@ def _argmax_bool_forward_join(
         v0, y_total = _combine_bool_of_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -232,24 +238,25 @@ def _argmax_int_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.full((), T.get_int_min_value(), T)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        v0 = tl.where(col_inside, x, t1)
+        v0 = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
         y_total = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
         v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -272,27 +279,28 @@ def _argmax_int_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
-    t1 = tl.full((), T.get_int_min_value(), T)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        scan = tl.where(col_inside, x, t1)
+        scan = tl.where(col_inside, x, tl.full((), T.get_int_min_value(), T))
         v1 = _tile(tl.where(col_inside, col, -1), tl.int64, ROWS, COLS)
         scan, v1 = tl.associative_scan((scan, v1), 1, _combine_of_T_int64, False)
         scan, v1 = _combine_of_T_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
@@ -315,26 +323,27 @@ def _argmax_int_forward_join(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_min_value(), T), T)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    t1 = tl.full((), T.get_int_min_value(), T)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
         y_total_pieces_2 = tl.load(y_total_pieces_2_ptr + position, mask)
-        v0 = tl.where(col_inside, y_total_pieces, t1)
+        v0 = tl.where(col_inside, y_total_pieces, tl.full((), T.get_int_min_value(), T))
         y_total = tl.where(col_inside, y_total_pieces_2, -1)
         v0, y_total = tl.associative_scan((v0, y_total), 1, _combine_of_T_int64, False)
         v0, y_total = _combine_of_T_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -350,21 +359,23 @@ def _argmax_forward_scan(
     batch_axes,
     rows,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         v0 = tl.where(col_inside, x, float("-inf"))
@@ -373,7 +384,7 @@ def _argmax_forward_scan(
         v0, y_total = _combine_of_float_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -396,18 +407,20 @@ def _argmax_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, float("-inf"))
@@ -416,7 +429,7 @@ def _argmax_forward_pieces(
         scan, v1 = _combine_of_float_int64(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     tl.store(y_total_pieces_ptr + position, scan_so_far, row_inside)
@@ -433,20 +446,22 @@ def _argmax_forward_join(
     rows,
     cols,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_total_so_far = tl.full((ROWS, 1), -1, tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         y_total_pieces = tl.load(y_total_pieces_ptr + position, mask)
@@ -457,7 +472,7 @@ def _argmax_forward_join(
         v0, y_total = _combine_of_float_int64(v0_so_far, y_total_so_far, v0, y_total)
         v0_so_far = _last(v0, COLS, False)
         y_total_so_far = _last(y_total, COLS, False)
-        start += COLS
+        first_col += COLS
 
     y = tl.where(tl.cast(N, tl.int64) > 0, y_total_so_far, -1)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -656,8 +671,8 @@ def _forward(call, save, x):
             call.merged["..."],
             batch,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -691,8 +706,8 @@ def _forward(call, save, x):
             batch,
             pieces,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )

@@ -148,10 +148,10 @@ def _argsort_bool_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-    t1 = tl.full((), tl.int64.get_int_max_value(), tl.int64)
-    keys = tl.where(col_inside, tl.where(x, 1, 0), t1)
-    keys, order = _sort_tile(keys, col)
 
+    t1 = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, t1, tl.full((), tl.int64.get_int_max_value(), tl.int64))
+    keys, order = _sort_tile(keys, col)
     position = row * N + col
     if y_keys_ptr is not None:
         tl.store(y_keys_ptr + position, keys, mask)
@@ -213,9 +213,10 @@ def _argsort_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
 
@@ -244,9 +245,9 @@ def _argsort_int_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+
     keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if y_keys_ptr is not None:
         tl.store(y_keys_ptr + position, keys, mask)
@@ -308,9 +309,10 @@ def _argsort_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
 
@@ -339,9 +341,9 @@ def _argsort_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if y_keys_ptr is not None:
         tl.store(y_keys_ptr + position, keys, mask)
@@ -403,9 +405,10 @@ def _argsort_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     y = _load(y_2_ptr, row * N + col, mask, span).to(I_2)
 

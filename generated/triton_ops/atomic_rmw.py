@@ -155,8 +155,8 @@ def _atomic_rmw_int_forward_copy_1(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    position = p + (t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64))
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    position = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
     t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     tl.store(tl.broadcast_to(y_put_put_ptr + col, (ROWS, COLS)), t2, row_inside & col_inside)
 
@@ -194,9 +194,9 @@ def _atomic_rmw_int_forward_scatter_2(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    position = v + (t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64))
     place = tl.where(mask, idx, -1)
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    position = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
     t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
     tl.atomic_max(tl.broadcast_to(y_put_put_ptr + place, (ROWS, COLS)), t2, mask_2, sem="relaxed")
@@ -224,13 +224,14 @@ def _atomic_rmw_int_forward_copy_2(
     p = tl.load(p_ptr + p_offset, col_inside).to(tl.int64)
     y_put_put = tl.load(y_put_put_ptr + col, col_inside)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    position = p + (t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64))
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    position = p + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
     t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     t3 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    t4 = tl.full((), tl.int32.get_int_min_value(), tl.int32)
-    t5 = tl.where(t2 == y_put_put, t3.to(tl.int32), t4)
-    tl.store(tl.broadcast_to(y_put_put_2_ptr + col, (ROWS, COLS)), t5, row_inside & col_inside)
+    holds = t2 == y_put_put
+    convert_t3 = t3.to(tl.int32)
+    t4 = tl.where(holds, convert_t3, tl.full((), tl.int32.get_int_min_value(), tl.int32))
+    tl.store(tl.broadcast_to(y_put_put_2_ptr + col, (ROWS, COLS)), t4, row_inside & col_inside)
 
 
 @triton.jit
@@ -271,14 +272,15 @@ def _atomic_rmw_int_forward_scatter_3(
     holds_2 = place < A
     y_put_put_taken = tl.load(y_put_put_ptr + place, holds & holds_2 & col_inside)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    position = v + (t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64))
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    position = v + (tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1)
     t2 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     t3 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    t4 = tl.full((), tl.int32.get_int_min_value(), tl.int32)
-    t5 = tl.where(t2 == y_put_put_taken, t3.to(tl.int32), t4)
+    holds_3 = t2 == y_put_put_taken
+    convert_t3 = t3.to(tl.int32)
+    t4 = tl.where(holds_3, convert_t3, tl.full((), tl.int32.get_int_min_value(), tl.int32))
     mask_2 = row_inside & col_inside & holds & holds_2
-    tl.atomic_max(tl.broadcast_to(y_put_put_2_ptr + place, (ROWS, COLS)), t5, mask_2, sem="relaxed")
+    tl.atomic_max(tl.broadcast_to(y_put_put_2_ptr + place, (ROWS, COLS)), t4, mask_2, sem="relaxed")
 
 
 @triton.jit
@@ -301,8 +303,8 @@ def _atomic_rmw_int_forward_copy_3(
     p_offset = _offset(col, a_axes, p_strides[0])
     p = tl.load(p_ptr + p_offset, col_inside)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    t2 = t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
     position = _invert(p).to(tl.int64) + t2
     t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     tl.store(tl.broadcast_to(y_put_put_3_ptr + col, (ROWS, COLS)), t3, row_inside & col_inside)
@@ -341,10 +343,10 @@ def _atomic_rmw_int_forward_scatter_4(
     idx_offset = _offset(col, m_axes, idx_strides[0])
     idx = tl.load(idx_ptr + idx_offset, col_inside).to(tl.int64)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    t2 = t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64)
-    position = _invert(v).to(tl.int64) + t2
     place = tl.where(mask, idx, -1)
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
+    position = _invert(v).to(tl.int64) + t2
     t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     mask_2 = row_inside & col_inside & (place >= 0) & (place < A)
     tl.atomic_max(tl.broadcast_to(y_put_put_3_ptr + place, (ROWS, COLS)), t3, mask_2, sem="relaxed")
@@ -372,14 +374,15 @@ def _atomic_rmw_int_forward_copy_4(
     p = tl.load(p_ptr + p_offset, col_inside)
     y_put_put = tl.load(y_put_put_3_ptr + col, col_inside)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    t2 = t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
     position = _invert(p).to(tl.int64) + t2
     t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     t4 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    t5 = tl.full((), tl.int32.get_int_min_value(), tl.int32)
-    t6 = tl.where(t3 == y_put_put, t4.to(tl.int32), t5)
-    tl.store(tl.broadcast_to(y_put_put_4_ptr + col, (ROWS, COLS)), t6, row_inside & col_inside)
+    holds = t3 == y_put_put
+    convert_t4 = t4.to(tl.int32)
+    t5 = tl.where(holds, convert_t4, tl.full((), tl.int32.get_int_min_value(), tl.int32))
+    tl.store(tl.broadcast_to(y_put_put_4_ptr + col, (ROWS, COLS)), t5, row_inside & col_inside)
 
 
 @triton.jit
@@ -420,15 +423,16 @@ def _atomic_rmw_int_forward_scatter_5(
     holds_2 = place < A
     y_put_put_3_taken = tl.load(y_put_put_3_ptr + place, holds & holds_2 & col_inside)
 
-    t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-    t2 = t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+    t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
     position = _invert(v).to(tl.int64) + t2
     t3 = _integer_floor_divide(position, tl.full((), 4294967296, tl.int64)).to(tl.int32)
     t4 = _integer_mod(position, tl.full((), 4294967296, tl.int64)) - 2147483648
-    t5 = tl.full((), tl.int32.get_int_min_value(), tl.int32)
-    t6 = tl.where(t3 == y_put_put_3_taken, t4.to(tl.int32), t5)
+    holds_3 = t3 == y_put_put_3_taken
+    convert_t4 = t4.to(tl.int32)
+    t5 = tl.where(holds_3, convert_t4, tl.full((), tl.int32.get_int_min_value(), tl.int32))
     mask_2 = row_inside & col_inside & holds & holds_2
-    tl.atomic_max(tl.broadcast_to(y_put_put_4_ptr + place, (ROWS, COLS)), t6, mask_2, sem="relaxed")
+    tl.atomic_max(tl.broadcast_to(y_put_put_4_ptr + place, (ROWS, COLS)), t5, mask_2, sem="relaxed")
 
 
 @triton.jit
@@ -711,8 +715,8 @@ def _atomic_rmw_int_forward(
         y_put_4 = tl.load(y_put_put_7_ptr + col, col_inside).to(T)
 
     if not KIND_IS_ADD:
-        t1 = tl.full((), tl.int64.get_int_min_value(), tl.int64)
-        t2 = t1 - tl.full((), T.get_int_min_value(), T).to(tl.int64)
+        t1 = tl.full((), T.get_int_min_value(), T).to(tl.int64)
+        t2 = tl.full((), tl.int64.get_int_min_value(), tl.int64) - t1
     if not KIND_IS_ADD and KIND_IS_MAX:
         y_put_5 = (y_put_put * 4294967296 + (y_put_put_2 + 2147483648) - t2).to(T)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
@@ -986,10 +990,10 @@ def _atomic_rmw_forward(
         y_put = tl.load(y_put_3_ptr + col, col_inside)
 
     y_put_3 = -tl.cast(y_put_put, COMPUTE)
-    mask = row_inside & col_inside
     if not KIND_IS_ADD and not KIND_IS_MAX:
         t1 = y_put_3 if KIND_IS_MIN else (y_put if KIND_IS_EXCHANGE else p)
     y = p + y_scatter if KIND_IS_ADD else (y_put_2 if KIND_IS_MAX else t1)
+    mask = row_inside & col_inside
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, mask)
     if y_put_ptr is not None:
         tl.store(tl.broadcast_to(y_put_ptr + col, (ROWS, COLS)), y_put_3, mask)
@@ -1803,26 +1807,33 @@ def _atomic_rmw_jvp(
             tangent_y_scatter_5 = 0.0
     if not KIND_IS_ADD and not KIND_IS_MAX and not KIND_IS_MIN and KIND_IS_EXCHANGE:
         tangent_y_put_3 = tl.load(tangent_y_put_3_ptr + col, col_inside)
-
     tangent_p_2 = tangent_p if tangent_p_ptr is not None else 0.0
+
     if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
         holds = p == tangent_y_put
-        holds_2 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_2 > 0.0)
-        t1 = tl.where(holds, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
-        t2 = tl.where(holds, 1.0, 0.0) + tangent_y_scatter_2
-        holds_3 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds) | holds_2
-        t3 = tl.where(holds_3, (tl.cast(t1, COMPUTE) + tangent_y_scatter_3) / t2, 0.0)
     if (
         not KIND_IS_ADD
         and not KIND_IS_MAX
         and KIND_IS_MIN
         and (tangent_p_ptr is not None or HAS_TANGENT_V)
     ):
-        holds_4 = p == -tangent_y_put_2
+        holds_2 = p == -tangent_y_put_2
+    if not KIND_IS_ADD and KIND_IS_MAX and (tangent_p_ptr is not None or HAS_TANGENT_V):
+        holds_3 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_2 > 0.0)
+        t1 = tl.where(holds, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
+        t2 = tl.where(holds, 1.0, 0.0) + tangent_y_scatter_2
+        holds_4 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds) | holds_3
+        t3 = tl.where(holds_4, (tl.cast(t1, COMPUTE) + tangent_y_scatter_3) / t2, 0.0)
+    if (
+        not KIND_IS_ADD
+        and not KIND_IS_MAX
+        and KIND_IS_MIN
+        and (tangent_p_ptr is not None or HAS_TANGENT_V)
+    ):
         holds_5 = tl.cast(HAS_TANGENT_V, tl.int1) & (tangent_y_scatter_4 > 0.0)
-        t4 = tl.where(holds_4, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
-        t5 = tl.where(holds_4, 1.0, 0.0) + tangent_y_scatter_4
-        holds_6 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds_4) | holds_5
+        t4 = tl.where(holds_2, tangent_p, 0.0) if tangent_p_ptr is not None else 0.0
+        t5 = tl.where(holds_2, 1.0, 0.0) + tangent_y_scatter_4
+        holds_6 = (tl.cast(tangent_p_ptr is not None, tl.int1) & holds_2) | holds_5
         t6 = tl.where(holds_6, (tl.cast(t4, COMPUTE) + tangent_y_scatter_5) / t5, 0.0)
     if not KIND_IS_ADD and not KIND_IS_MAX and KIND_IS_MIN:
         t7 = t6 if tangent_p_ptr is not None or HAS_TANGENT_V else 0.0

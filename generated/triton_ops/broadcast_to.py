@@ -154,16 +154,17 @@ def _broadcast_to_vjp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_row + grad_y_offset
         grad_y = tl.load(grad_y_ptr + grad_y_offset_2, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -190,18 +191,19 @@ def _broadcast_to_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_row + grad_y_offset
         grad_y = tl.load(grad_y_ptr + grad_y_offset_2, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
@@ -223,12 +225,13 @@ def _broadcast_to_vjp_join(
     row_inside = row < rows
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_x_pieces = tl.load(grad_x_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -300,12 +303,13 @@ def _broadcast_to_complex_vjp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
         mask = row_inside & col_inside
@@ -313,7 +317,7 @@ def _broadcast_to_complex_vjp(
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
     position = row * 2
@@ -344,14 +348,15 @@ def _broadcast_to_complex_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, a_axes, grad_y_strides[1])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, batch_axes, grad_y_strides[0])
         grad_y_offset_2 = (grad_y_row + grad_y_offset) * 2
         mask = row_inside & col_inside
@@ -359,7 +364,7 @@ def _broadcast_to_complex_vjp_pieces(
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, mask).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
     position = row * pieces + piece
@@ -386,16 +391,17 @@ def _broadcast_to_complex_vjp_join(
 
     lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         grad_x_imag_pieces = tl.load(grad_x_imag_pieces_ptr + position, mask)
         grad_x_real_pieces = tl.load(grad_x_real_pieces_ptr + position, mask)
         lane_grad_x_imag += tl.where(col_inside, grad_x_imag_pieces, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_x_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
     position_2 = row * 2

@@ -194,18 +194,19 @@ def _causal_softmax_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     r = row % R
     t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
     t2 = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
-    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
@@ -219,15 +220,16 @@ def _causal_softmax_forward_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     y_input = 1.0 / total
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
@@ -236,7 +238,7 @@ def _causal_softmax_forward_wide(
         weight = _exp(t3 - peak, PRECISE)
         y = weight * y_input
         _store(y_ptr, row * L + col, y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if peak_ptr is not None:
         tl.store(peak_ptr + row, peak, row_inside)
@@ -254,8 +256,8 @@ def _causal_softmax_forward_pieces(
     rows,
     L,
     pieces,
-    R,
     width,
+    R,
     rows_2: tl.int64,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
@@ -268,19 +270,20 @@ def _causal_softmax_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    r = row % R
-    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
-    t2 = tl.cast(L, tl.int64) - rows_2
-    batch = row // R
-    x_row = _offset(batch, batch_axes, x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, L)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    r = row % R
+    t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
+    t2 = tl.cast(L, tl.int64) - rows_2
+    batch = row // R
+    x_row = _offset(batch, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         visible = col <= t1 + t2
@@ -292,13 +295,13 @@ def _causal_softmax_forward_pieces(
         lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t3 = lane_piece_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(t3, 1, keep_dims=True)
+    t3 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * t3, 1, keep_dims=True)
     tl.store(total_pieces_ptr + position, piece_total, row_inside)
 
 
@@ -332,9 +335,10 @@ def _causal_softmax_forward_join(
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         peak_pieces = tl.load(peak_pieces_ptr + position, mask)
@@ -348,8 +352,10 @@ def _causal_softmax_forward_join(
         lane_total = lane_total * decay + t1
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, L)
     r = row % R
     t2 = _integer_mod(r, tl.cast(rows_2, tl.int64))
     t3 = tl.cast(L, tl.int64) - rows_2
@@ -358,11 +364,10 @@ def _causal_softmax_forward_join(
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     y_input = 1.0 / total
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
@@ -370,7 +375,7 @@ def _causal_softmax_forward_join(
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         y = weight * y_input
         tl.store(y_ptr + row * L + col, y, mask)
-        start += COLS
+        first_col += COLS
 
     mask_2 = row_inside & (piece == 0)
     if peak_ptr is not None:
@@ -447,6 +452,7 @@ def _causal_softmax_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
@@ -455,11 +461,11 @@ def _causal_softmax_vjp_wide(
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
@@ -469,13 +475,14 @@ def _causal_softmax_vjp_wide(
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         t3 = weight * y_input
         lane_grad_x_sum += tl.where(col_inside, grad_y * t3, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
@@ -486,7 +493,7 @@ def _causal_softmax_vjp_wide(
         t3 = weight * y_input
         grad_x = tl.where(visible, (grad_y - grad_x_sum) * t3, 0.0)
         _store(grad_x_ptr, row * L + col, grad_x, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["rows_2", "pieces"])
@@ -502,8 +509,8 @@ def _causal_softmax_vjp_pieces(
     rows,
     L,
     pieces,
-    R,
     width,
+    R,
     rows_2: tl.int64,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
@@ -516,6 +523,9 @@ def _causal_softmax_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, L)
     batch = row // R
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     r = row % R
@@ -524,12 +534,10 @@ def _causal_softmax_vjp_pieces(
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
@@ -538,7 +546,7 @@ def _causal_softmax_vjp_pieces(
         visible = col <= t1 + t2
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * (weight * y_input), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_pieces_ptr + row * pieces + piece, grad_x_sum, row_inside)
@@ -573,14 +581,17 @@ def _causal_softmax_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, mask)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, L)
     r = row % R
     t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
     t2 = tl.cast(L, tl.int64) - rows_2
@@ -590,11 +601,10 @@ def _causal_softmax_vjp_join(
     x_row = _offset(batch, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     y_input = tl.load(y_input_ptr + row, row_inside)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, L)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + r * grad_y_strides[1] + col * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
@@ -604,7 +614,7 @@ def _causal_softmax_vjp_join(
         weight = _exp(tl.where(visible, x, float("-inf")) - peak, PRECISE)
         grad_x = tl.where(visible, (grad_y - grad_x_sum) * (weight * y_input), 0.0)
         tl.store(grad_x_ptr + row * L + col, grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["rows_2"])
@@ -676,19 +686,20 @@ def _causal_softmax_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
+    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
+    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     r = row % R
     t1 = _integer_mod(r, tl.cast(rows_2, tl.int64))
     t2 = tl.cast(L, tl.int64) - rows_2
     batch = row // R
     x_row = _offset(batch, batch_axes, x_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_total = tl.zeros((ROWS, COLS), COMPUTE)
-    peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         x_offset = x_row + r * x_strides[1] + col * x_strides[2]
         x = _load(x_ptr, x_offset, mask, span).to(COMPUTE)
@@ -703,17 +714,18 @@ def _causal_softmax_jvp_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     t4 = 1.0 / total
-    lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
@@ -725,15 +737,16 @@ def _causal_softmax_jvp_wide(
         t5 = weight * t4
         t6 = tl.where(visible, tangent_x * t5, 0.0)
         lane_tangent_y_sum_2 += tl.where(col_inside, t6, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     holds = tangent_y_sum > 0.0
     tangent_y_sum_2 = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
-    start = _first_column(first_row, L, RAGGED)
-    while start < L:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-        col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED)
+    while first_col < L:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, L, COLS, RAGGED)
+        span = (first_col, L) if RAGGED else None
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + r * tangent_x_strides[1] + col * tangent_x_strides[2]
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
@@ -746,7 +759,7 @@ def _causal_softmax_jvp_wide(
         t6 = tl.where(visible, tangent_x * t5, 0.0)
         tangent_y = t6 - tl.where(holds, tangent_y_sum_2 * t5, 0.0)
         _store(tangent_y_ptr, row * L + col, tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, rows):
@@ -835,8 +848,8 @@ def _forward(call, save, x):
             batch * R,
             L,
             pieces,
-            R,
             width,
+            R,
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
@@ -951,8 +964,8 @@ def _vjp(call, wanted, x, peak, y_input, grad_y):
             batch * R,
             L,
             pieces,
-            R,
             width,
+            R,
             rows,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,

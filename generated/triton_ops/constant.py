@@ -73,7 +73,6 @@ def _constant_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     if USE_WHOLE and CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
     y = tl.cast(whole, tl.int64) != 0 if USE_WHOLE and CONDITION else value != 0.0
@@ -90,8 +89,8 @@ def _constant_int_forward(
     USE_WHOLE: tl.constexpr,
     CONDITION: tl.constexpr,
     USE_VALUE: tl.constexpr,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -101,7 +100,6 @@ def _constant_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     if USE_WHOLE and CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
     y = tl.cast(whole, tl.int64).to(T) if USE_WHOLE and CONDITION else _to_integer(value, T)
@@ -128,7 +126,6 @@ def _constant_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     if USE_WHOLE and CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
     y = tl.cast(whole, COMPUTE) if USE_WHOLE and CONDITION else value
@@ -145,8 +142,8 @@ def _constant_complex_forward(
     USE_WHOLE: tl.constexpr,
     CONDITION: tl.constexpr,
     USE_VALUE: tl.constexpr,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -156,7 +153,6 @@ def _constant_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     if USE_WHOLE and CONDITION:
         whole = Whole if USE_VALUE else -tl.cast(Whole, tl.int64)
         round_whole = tl.cast(whole, COMPUTE).to(T).to(COMPUTE)
@@ -219,8 +215,8 @@ def _forward_int(call, save, device):
         USE_WHOLE=Whole > 0,
         CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
-        T=call.tl_dtype["T"],
         COMPUTE=call.tl_dtype["real"],
+        T=call.tl_dtype["T"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -266,8 +262,8 @@ def _forward_complex(call, save, device):
         USE_WHOLE=Whole > 0,
         CONDITION=Whole == abs(value),
         USE_VALUE=value > 0.0,
-        T=call.tl_dtype["T"],
         COMPUTE=call.tl_dtype["real"],
+        T=call.tl_dtype["T"],
         enable_fp_fusion=True,
         **tiling,
     )

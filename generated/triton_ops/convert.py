@@ -194,9 +194,10 @@ def _convert_bool_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     y = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -222,9 +223,10 @@ def _convert_bool_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -242,8 +244,8 @@ def _convert_bool_float_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -253,9 +255,10 @@ def _convert_bool_float_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -275,8 +278,8 @@ def _convert_bool_complex_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -286,9 +289,10 @@ def _convert_bool_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -325,9 +329,10 @@ def _convert_int_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -354,9 +359,10 @@ def _convert_int_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     y = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(U)
@@ -384,9 +390,10 @@ def _convert_int_float_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -415,9 +422,10 @@ def _convert_int_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -446,9 +454,10 @@ def _convert_float_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
@@ -465,8 +474,8 @@ def _convert_float_int_forward(
     outer_axes,
     rows,
     cols,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -476,9 +485,10 @@ def _convert_float_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     y = _to_integer(_widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE), U)
@@ -495,8 +505,8 @@ def _convert_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -506,9 +516,10 @@ def _convert_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
@@ -535,9 +546,10 @@ def _convert_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -564,9 +576,10 @@ def _convert_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -587,8 +600,8 @@ def _convert_float_complex_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -598,9 +611,10 @@ def _convert_float_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _widened(_load(x_ptr, x_row + col * x_strides[1], mask, span), COMPUTE)
@@ -629,9 +643,10 @@ def _convert_float_complex_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
@@ -659,9 +674,10 @@ def _convert_float_complex_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
     tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -688,9 +704,10 @@ def _convert_complex_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -709,8 +726,8 @@ def _convert_complex_int_forward(
     outer_axes,
     rows,
     cols,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -720,9 +737,10 @@ def _convert_complex_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -741,8 +759,8 @@ def _convert_complex_float_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -752,9 +770,10 @@ def _convert_complex_float_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     x_row = _offset(row, outer_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -782,9 +801,10 @@ def _convert_complex_float_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -811,9 +831,10 @@ def _convert_complex_float_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     tangent_x_row = _offset(row, outer_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
     tangent_x = _load_pair(tangent_x_ptr, tangent_x_row + col * tangent_x_strides[1], mask)
@@ -838,8 +859,8 @@ def _convert_complex_complex_forward(
     rows,
     cols,
     ROUNDING_IS_TOWARD_ZERO: tl.constexpr,
-    U: tl.constexpr,
     COMPUTE: tl.constexpr,
+    U: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -992,8 +1013,8 @@ def _forward_bool_float(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1019,8 +1040,8 @@ def _forward_bool_complex(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1176,8 +1197,8 @@ def _forward_float_int(call, save, x):
         call.merged["outer"],
         outer,
         inner,
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1206,8 +1227,8 @@ def _forward(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1296,8 +1317,8 @@ def _forward_float_complex(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1402,8 +1423,8 @@ def _forward_complex_int(call, save, x):
         call.merged["outer"],
         outer,
         inner,
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1429,8 +1450,8 @@ def _forward_complex_float(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1512,8 +1533,8 @@ def _forward_complex_complex(call, save, x):
         outer,
         inner,
         ROUNDING_IS_TOWARD_ZERO=rounding == "toward_zero",
-        U=call.tl_dtype["U"],
         COMPUTE=call.tl_dtype["real"],
+        U=call.tl_dtype["U"],
         enable_fp_fusion=True,
         **tiling,
     )

@@ -235,13 +235,13 @@ def _cross_entropy_forward(
     z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
     t1 = tl.where(col_inside, z, float("-inf"))
     peak = tl.reduce(t1, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(tl.where(col_inside, _exp(z - peak, PRECISE), 0.0), 1, keep_dims=True)
     t2 = softcap * _tanh(logits_taken / softcap) if USE_SOFTCAP else logits_taken
     picked = tl.where(in_range, t2, float("nan"))
     if USE_LABEL_SMOOTHING:
         sum_z = tl.sum(tl.where(col_inside, z, 0.0), 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
     expected = smoothed if USE_LABEL_SMOOTHING else picked
+    total = tl.sum(tl.where(col_inside, _exp(z - peak, PRECISE), 0.0), 1, keep_dims=True)
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
@@ -272,8 +272,8 @@ def _cross_entropy_forward_wide(
     label_smoothing: tl.float64,
     z_loss: tl.float64,
     USE_SOFTCAP: tl.constexpr,
-    USE_Z_LOSS: tl.constexpr,
     USE_LABEL_SMOOTHING: tl.constexpr,
+    USE_Z_LOSS: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -288,15 +288,16 @@ def _cross_entropy_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    logits_row = _offset(row, batch_axes, logits_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, V, RAGGED)
-    while start < V:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-        col_inside = _within(start, V, COLS, RAGGED)
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
         logits_offset = logits_row + col * logits_strides[1]
         logits = _load(logits_ptr, logits_offset, row_inside & col_inside, span).to(COMPUTE)
         z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
@@ -310,12 +311,11 @@ def _cross_entropy_forward_wide(
             lane_sum_z += tl.where(col_inside, z, 0.0)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     in_range = (target >= 0) & (target < V)
     logits_offset_2 = logits_row + target * logits_strides[1]
     logits_taken = tl.load(logits_ptr + logits_offset_2, in_range & row_inside).to(COMPUTE)
@@ -325,6 +325,7 @@ def _cross_entropy_forward_wide(
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
     expected = smoothed if USE_LABEL_SMOOTHING else picked
+    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
@@ -364,16 +365,17 @@ def _cross_entropy_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    logits_row = _offset(row, batch_axes, logits_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, V)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         logits_offset = logits_row + col * logits_strides[1]
         logits = tl.load(logits_ptr + logits_offset, row_inside & col_inside).to(COMPUTE)
         z = softcap * _tanh(logits / softcap) if USE_SOFTCAP else logits
@@ -387,16 +389,16 @@ def _cross_entropy_forward_pieces(
             lane_sum_z += tl.where(col_inside, z, 0.0)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
     if sum_z_pieces_ptr is not None:
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
         tl.store(sum_z_pieces_ptr + position, sum_z, row_inside)
-    t1 = lane_piece_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(t1, 1, keep_dims=True)
+    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
     tl.store(total_pieces_ptr + position, piece_total, row_inside)
 
 
@@ -420,8 +422,8 @@ def _cross_entropy_forward_join(
     label_smoothing: tl.float64,
     softcap: tl.float64,
     z_loss: tl.float64,
-    USE_Z_LOSS: tl.constexpr,
     USE_LABEL_SMOOTHING: tl.constexpr,
+    USE_Z_LOSS: tl.constexpr,
     USE_SOFTCAP: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
@@ -441,10 +443,11 @@ def _cross_entropy_forward_join(
     lane_sum_z = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         peak_pieces = _load(peak_pieces_ptr, position, mask, span)
@@ -462,12 +465,11 @@ def _cross_entropy_forward_join(
             lane_sum_z += tl.where(col_inside, sum_z_pieces, 0.0)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
-    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
+    peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     in_range = (target >= 0) & (target < V)
     logits_row = _offset(row, batch_axes, logits_strides[0])
     logits_offset = logits_row + target * logits_strides[1]
@@ -478,6 +480,7 @@ def _cross_entropy_forward_join(
         sum_z = tl.sum(lane_sum_z, 1, keep_dims=True)
         smoothed = (1.0 - label_smoothing) * picked + label_smoothing * (sum_z / V)
     expected = smoothed if USE_LABEL_SMOOTHING else picked
+    total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     log_total = tl.log(total)
     surprise = peak - expected + log_total
     if USE_Z_LOSS:
@@ -526,9 +529,10 @@ def _cross_entropy_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, V, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-    col_inside = _within(start, V, COLS, RAGGED)
+    first_col = _first_column(first_row, V, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, V, COLS, RAGGED)
+    span = (first_col, V) if RAGGED else None
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
     grad_loss_row = _offset(row, batch_axes, grad_loss_strides[0])
@@ -546,14 +550,15 @@ def _cross_entropy_vjp(
     t2 = tl.where(_is_column(col, target, V), t1, 0.0)
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t3 = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
     if USE_SOFTCAP:
-        t4 = logits / softcap
-    z = softcap * _tanh(t4) if USE_SOFTCAP else logits
+        t3 = logits / softcap
+    z = softcap * _tanh(t3) if USE_SOFTCAP else logits
+    if USE_Z_LOSS:
+        t4 = 2.0 * z_loss * grad_loss * (peak + log_total) + grad_loss
     t5 = t2 - label_smoothing / V * grad_loss if USE_LABEL_SMOOTHING else t2
-    grad_z = t5 + (t3 if USE_Z_LOSS else grad_loss) / total * _exp(z - peak, PRECISE)
+    grad_z = t5 + (t4 if USE_Z_LOSS else grad_loss) / total * _exp(z - peak, PRECISE)
     if USE_SOFTCAP:
-        lower = _sigmoid(-tl.abs(2.0 * t4), PRECISE)
+        lower = _sigmoid(-tl.abs(2.0 * t3), PRECISE)
     t6 = 4.0 * grad_z * lower * (1.0 - lower) if USE_SOFTCAP else grad_z
     grad_logits = tl.where(target != ignore_index, t6, 0.0)
     _store(grad_logits_ptr, row * V + col, grad_logits, mask, span)
@@ -631,8 +636,8 @@ def _cross_entropy_jvp(
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t8 = tangent_surprise + 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = t8 if USE_Z_LOSS else tangent_surprise
+        t8 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+    tangent_penalised = tangent_surprise + t8 if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -653,9 +658,9 @@ def _cross_entropy_jvp_wide(
     softcap: tl.float64,
     label_smoothing: tl.float64,
     z_loss: tl.float64,
+    USE_LABEL_SMOOTHING: tl.constexpr,
     USE_SOFTCAP: tl.constexpr,
     USE_Z_LOSS: tl.constexpr,
-    USE_LABEL_SMOOTHING: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     RAGGED: tl.constexpr,
@@ -670,17 +675,18 @@ def _cross_entropy_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
-    logits_row = _offset(row, batch_axes, logits_strides[0])
     lane_sum_tangent_z = tl.zeros((ROWS, COLS), COMPUTE)
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, V, RAGGED)
-    while start < V:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-        col_inside = _within(start, V, COLS, RAGGED)
+    tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
         mask = row_inside & col_inside
         tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
         tangent_logits = _load(tangent_logits_ptr, tangent_logits_offset, mask, span).to(COMPUTE)
@@ -705,7 +711,7 @@ def _cross_entropy_jvp_wide(
         lane_tangent_total = lane_tangent_total * decay + t3 * t4
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
@@ -734,8 +740,8 @@ def _cross_entropy_jvp_wide(
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t10 = tangent_surprise + 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = t10 if USE_Z_LOSS else tangent_surprise
+        t10 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+    tangent_penalised = tangent_surprise + t10 if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -769,8 +775,6 @@ def _cross_entropy_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
-    logits_row = _offset(row, batch_axes, logits_strides[0])
     lane_sum_tangent_z = tl.zeros((ROWS, COLS), COMPUTE)
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
@@ -778,9 +782,12 @@ def _cross_entropy_jvp_pieces(
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, V)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_logits_row = _offset(row, batch_axes, tangent_logits_strides[0])
+    logits_row = _offset(row, batch_axes, logits_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         tangent_logits_offset = tangent_logits_row + col * tangent_logits_strides[1]
         tangent_logits = tl.load(tangent_logits_ptr + tangent_logits_offset, mask).to(COMPUTE)
@@ -804,10 +811,10 @@ def _cross_entropy_jvp_pieces(
         lane_piece_tangent_total = lane_piece_tangent_total * decay + t3 * t4
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
+    position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
     t5 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
     piece_tangent_total = tl.sum(lane_piece_tangent_total * t5, 1, keep_dims=True)
@@ -840,8 +847,8 @@ def _cross_entropy_jvp_join(
     label_smoothing: tl.float64,
     softcap: tl.float64,
     z_loss: tl.float64,
-    USE_Z_LOSS: tl.constexpr,
     USE_LABEL_SMOOTHING: tl.constexpr,
+    USE_Z_LOSS: tl.constexpr,
     USE_SOFTCAP: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
@@ -862,10 +869,11 @@ def _cross_entropy_jvp_join(
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         peak_pieces = _load(peak_pieces_ptr, position, mask, span)
@@ -885,7 +893,7 @@ def _cross_entropy_jvp_join(
         lane_tangent_total = lane_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     target_row = _offset(row, batch_axes, target_strides[0])
     target = tl.load(target_ptr + target_row, row_inside).to(tl.int64)
@@ -916,8 +924,8 @@ def _cross_entropy_jvp_join(
     tangent_surprise = tangent_log_total - tangent_expected
     if USE_Z_LOSS:
         log_total = tl.log(total)
-        t8 = tangent_surprise + 2.0 * z_loss * tangent_log_total * (peak + log_total)
-    tangent_penalised = t8 if USE_Z_LOSS else tangent_surprise
+        t8 = 2.0 * z_loss * tangent_log_total * (peak + log_total)
+    tangent_penalised = tangent_surprise + t8 if USE_Z_LOSS else tangent_surprise
     tangent_loss = tl.where(target != ignore_index, tangent_penalised, 0.0)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
 
@@ -1007,8 +1015,8 @@ def _forward(call, save, logits, target):
             label_smoothing,
             z_loss,
             USE_SOFTCAP=softcap > 0.0,
-            USE_Z_LOSS=z_loss != 0.0,
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+            USE_Z_LOSS=z_loss != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
@@ -1062,8 +1070,8 @@ def _forward(call, save, logits, target):
             label_smoothing,
             softcap,
             z_loss,
-            USE_Z_LOSS=z_loss != 0.0,
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+            USE_Z_LOSS=z_loss != 0.0,
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
@@ -1193,9 +1201,9 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             softcap,
             label_smoothing,
             z_loss,
+            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             USE_SOFTCAP=softcap > 0.0,
             USE_Z_LOSS=z_loss != 0.0,
-            USE_LABEL_SMOOTHING=label_smoothing != 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             RAGGED=ragged,
@@ -1255,8 +1263,8 @@ def _jvp(call, logits, target, tangent_logits, tangent_target):
             label_smoothing,
             softcap,
             z_loss,
-            USE_Z_LOSS=z_loss != 0.0,
             USE_LABEL_SMOOTHING=label_smoothing != 0.0,
+            USE_Z_LOSS=z_loss != 0.0,
             USE_SOFTCAP=softcap > 0.0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,

@@ -172,7 +172,8 @@ def _cummin_bool_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
@@ -184,8 +185,9 @@ def _cummin_bool_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, tl.where(x, 1, 0), 1)
@@ -229,20 +231,22 @@ def _cummin_bool_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
     scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
     v1_so_far = tl.full((ROWS, 1), 1, tl.int64)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         t1 = tl.where(col_inside, tl.where(x, 1, 0), 1)
         if y_scan_pieces_ptr is not None:
@@ -287,22 +291,21 @@ def _cummin_bool_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), 1, tl.int64)
     v0_so_far = tl.full((ROWS, 1), 1, tl.int64)
     y_scan_so_far_2 = tl.full((ROWS, 1), 1, tl.int64)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -326,16 +329,17 @@ def _cummin_bool_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, tl.where(x, 1, 0), 1)
@@ -378,39 +382,41 @@ def _cummin_int_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    t1 = tl.full((), T.get_int_max_value(), T)
-    y_scan_so_far = tl.full((ROWS, 1), t1, T)
-    v0_so_far = tl.full((ROWS, 1), t1, T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), t1, T)
+    y_scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
-        t2 = 1 if REVERSE else -1
+        t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t3 = tl.where(col_inside, x, t1)
+        t2 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if INCLUSIVE:
-            y_scan = t3
+            y_scan = t2
             y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
             y_scan = _minimum_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t3
-            y_scan_2 = _tile(t1, T, ROWS, COLS)
+            v0 = t2
+            y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position = col + t2
-            t4 = tl.where((position >= 0) & (position < N), y_scan_2, t1)
-        y = y_scan if INCLUSIVE else t4
+            position = col + t1
+            in_range = (position >= 0) & (position < N)
+            t3 = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
+        y = y_scan if INCLUSIVE else t3
         tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
         done += COLS
 
@@ -433,30 +439,31 @@ def _cummin_int_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    t1 = tl.full((), T.get_int_max_value(), T)
-    scan_so_far = tl.full((ROWS, 1), t1, T)
-    scan_so_far_2 = tl.full((ROWS, 1), t1, T)
-    v1_so_far = tl.full((ROWS, 1), t1, T)
-    x_row = _offset(row, batch_axes, x_strides[0])
+    scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    v1_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
-        t2 = tl.where(col_inside, x, t1)
+        t1 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if y_scan_pieces_ptr is not None:
-            scan = t2
+            scan = t1
             scan = tl.associative_scan(scan, 1, _minimum_of_T, REVERSE)
             scan = _minimum_of_T(scan_so_far, scan)
             scan_so_far = _last(scan, COLS, REVERSE)
-        scan_2 = t2
-        v1 = _tile(t1, T, ROWS, COLS)
+        scan_2 = t1
+        v1 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
         scan_2, v1 = tl.associative_scan((scan_2, v1), 1, _minimum_exclusive_of_T, REVERSE)
         scan_2, v1 = _minimum_exclusive_of_T(scan_so_far_2, v1_so_far, scan_2, v1)
         scan_so_far_2 = _last(scan_2, COLS, REVERSE)
@@ -493,36 +500,36 @@ def _cummin_int_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    t1 = tl.full((), T.get_int_max_value(), T)
-    y_scan_so_far = tl.full((ROWS, 1), t1, T)
-    v0_so_far = tl.full((ROWS, 1), t1, T)
-    y_scan_so_far_2 = tl.full((ROWS, 1), t1, T)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    y_scan_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    v0_so_far = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    y_scan_so_far_2 = tl.full((ROWS, 1), tl.full((), T.get_int_max_value(), T), T)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
             y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
-            y_scan_past = tl.where(col_inside, y_scan_pieces, t1)
+            y_scan_past = tl.where(col_inside, y_scan_pieces, tl.full((), T.get_int_max_value(), T))
             y_scan_past = tl.associative_scan(y_scan_past, 1, _minimum_of_T, REVERSE)
             y_scan_past = _minimum_of_T(y_scan_so_far, y_scan_past)
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         if not INCLUSIVE:
             y_scan_pieces_2 = tl.load(y_scan_pieces_2_ptr + position, mask)
             y_scan_pieces_3 = tl.load(y_scan_pieces_3_ptr + position, mask)
-            v0_past = tl.where(col_inside, y_scan_pieces_2, t1)
-            y_scan_past_2 = tl.where(col_inside, y_scan_pieces_3, t1)
+            v0_past = tl.where(col_inside, y_scan_pieces_2, tl.full((), T.get_int_max_value(), T))
+            y_scan_past_2 = tl.where(
+                col_inside, y_scan_pieces_3, tl.full((), T.get_int_max_value(), T)
+            )
             v0_past, y_scan_past_2 = tl.associative_scan(
                 (v0_past, y_scan_past_2), 1, _minimum_exclusive_of_T, REVERSE
             )
@@ -533,34 +540,36 @@ def _cummin_int_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    if not INCLUSIVE:
-        t2 = 1 if REVERSE else -1
-    y_row = _offset(row, batch_axes, y_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    if not INCLUSIVE:
+        t1 = 1 if REVERSE else -1
+    y_row = _offset(row, batch_axes, y_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-        t3 = tl.where(col_inside, x, t1)
+        t2 = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
         if INCLUSIVE:
-            y_scan = t3
+            y_scan = t2
             y_scan = tl.associative_scan(y_scan, 1, _minimum_of_T, REVERSE)
             y_scan = _minimum_of_T(y_scan_so_far, y_scan)
             y_scan_so_far = _last(y_scan, COLS, REVERSE)
         if not INCLUSIVE:
-            v0 = t3
-            y_scan_2 = _tile(t1, T, ROWS, COLS)
+            v0 = t2
+            y_scan_2 = _tile(tl.full((), T.get_int_max_value(), T), T, ROWS, COLS)
             v0, y_scan_2 = tl.associative_scan((v0, y_scan_2), 1, _minimum_exclusive_of_T, REVERSE)
             v0, y_scan_2 = _minimum_exclusive_of_T(v0_so_far, y_scan_so_far_2, v0, y_scan_2)
             v0_so_far = _last(v0, COLS, REVERSE)
             y_scan_so_far_2 = _last(y_scan_2, COLS, REVERSE)
-            position_2 = col + t2
-            t4 = tl.where((position_2 >= 0) & (position_2 < N), y_scan_2, t1)
-        y = y_scan if INCLUSIVE else t4
+            position_2 = col + t1
+            in_range = (position_2 >= 0) & (position_2 < N)
+            t3 = tl.where(in_range, y_scan_2, tl.full((), T.get_int_max_value(), T))
+        y = y_scan if INCLUSIVE else t3
         tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
         done += COLS
 
@@ -582,7 +591,8 @@ def _cummin_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
@@ -594,8 +604,9 @@ def _cummin_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, float("inf"))
@@ -637,20 +648,22 @@ def _cummin_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     scan_so_far_2 = tl.full((ROWS, 1), float("inf"), COMPUTE)
     v1_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(col_inside, x, float("inf"))
@@ -696,22 +709,21 @@ def _cummin_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     v0_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
     y_scan_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         best_pieces = tl.load(best_pieces_ptr + position, mask)
@@ -734,16 +746,17 @@ def _cummin_forward_join(
             y_scan_so_far = _last(y_scan_past, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, float("inf"))
@@ -783,7 +796,8 @@ def _cummin_vjp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     latest_scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
@@ -794,8 +808,9 @@ def _cummin_vjp_scan(
         t1 = tl.cast(N, tl.int64) - 1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         position = row * N + col
@@ -845,22 +860,24 @@ def _cummin_vjp_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
     scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
     v1_so_far = tl.full((ROWS, 1), -1, tl.int64)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
         t1 = tl.cast(N, tl.int64) - 1
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         best = tl.load(best_ptr + row * N + col, mask)
@@ -910,22 +927,21 @@ def _cummin_vjp_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     latest_scan_so_far = tl.full((ROWS, 1), -1, tl.int64)
     v0_so_far = tl.full((ROWS, 1), -1, tl.int64)
     latest_scan_so_far_2 = tl.full((ROWS, 1), -1, tl.int64)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if latest_scan_ptr is not None:
@@ -949,15 +965,16 @@ def _cummin_vjp_join(
             latest_scan_so_far_2 = _last(latest_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if REVERSE:
         t1 = tl.cast(N, tl.int64) - 1
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         position_2 = row * N + col
@@ -1010,9 +1027,10 @@ def _cummin_vjp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -1051,9 +1069,10 @@ def _cummin_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
 
@@ -1079,7 +1098,8 @@ def _cummin_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     best_so_far = tl.full((ROWS, 1), float("inf"), COMPUTE)
@@ -1095,8 +1115,9 @@ def _cummin_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         best = tl.where(col_inside, x, float("inf"))

@@ -172,7 +172,8 @@ def _cumprod_int_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.full((ROWS, 1), 1, T)
@@ -184,8 +185,9 @@ def _cumprod_int_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, x, 1)
@@ -226,20 +228,22 @@ def _cumprod_int_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1, T)
     scan_so_far_2 = tl.full((ROWS, 1), 1, T)
     v1_so_far = tl.full((ROWS, 1), 1, T)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         t1 = tl.where(col_inside, x, 1)
         if y_scan_pieces_ptr is not None:
@@ -285,22 +289,21 @@ def _cumprod_int_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), 1, T)
     v0_so_far = tl.full((ROWS, 1), 1, T)
     y_scan_so_far_2 = tl.full((ROWS, 1), 1, T)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -324,16 +327,17 @@ def _cumprod_int_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, x, 1)
@@ -373,7 +377,8 @@ def _cumprod_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -385,8 +390,9 @@ def _cumprod_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, 1.0)
@@ -430,20 +436,22 @@ def _cumprod_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(col_inside, x, 1.0)
@@ -489,22 +497,21 @@ def _cumprod_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     y_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         y_scan_pieces = tl.load(y_scan_pieces_ptr + position, mask)
@@ -527,16 +534,17 @@ def _cumprod_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, 1.0)
@@ -568,14 +576,15 @@ def _cumprod_vjp_scan_1(
     grad_x_scan_2_ptr,
     rows,
     N,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -584,8 +593,9 @@ def _cumprod_vjp_scan_1(
     t1 = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -620,27 +630,29 @@ def _cumprod_vjp_pieces_1(
     N,
     pieces,
     width,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -683,22 +695,21 @@ def _cumprod_vjp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
         grad_x_scan_past = _tile(tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS)
         grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
@@ -720,13 +731,14 @@ def _cumprod_vjp_join_1(
         grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
         done += COLS
 
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -773,7 +785,8 @@ def _cumprod_vjp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -786,8 +799,9 @@ def _cumprod_vjp_scan_2(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position = col + t2
         in_range = (position >= 0) & (position < N)
@@ -804,11 +818,11 @@ def _cumprod_vjp_scan_2(
             mask_3 = holds & holds_2 & row_inside & col_inside
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
+            position_2 = t4 + t3
         holds_3 = in_range & (grad_x_scan_2 > 0.0)
         t5 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t5), 1.0)
         if not INCLUSIVE:
-            position_2 = t4 + t3
             in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t6 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         grad_x_scan = tl.where(col_inside, t6, 0.0)
@@ -848,24 +862,26 @@ def _cumprod_vjp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
         t3 = 1 if REVERSE else -1
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position = col + t2
         in_range = (position >= 0) & (position < N)
@@ -881,11 +897,11 @@ def _cumprod_vjp_pieces_2(
             mask_2 = holds & holds_2 & row_inside & col_inside
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_2).to(COMPUTE)
+            position_2 = t4 + t3
         t5 = tl.where(in_range, x_taken, 0.0)
         t6 = tl.where(col == t1, 0.0, tl.where(in_range & (grad_x_scan > 0.0), t5, 0.0))
         scan = tl.where(col_inside, t6, 1.0)
         if not INCLUSIVE:
-            position_2 = t4 + t3
             in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t7 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         v1 = tl.where(col_inside, t7, 0.0)
@@ -925,21 +941,20 @@ def _cumprod_vjp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + position, mask)
@@ -956,18 +971,19 @@ def _cumprod_vjp_join_2(
         grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
         done += COLS
 
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     t3 = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position_2 = col + t2
         in_range = (position_2 >= 0) & (position_2 < N)
@@ -984,11 +1000,11 @@ def _cumprod_vjp_join_2(
             mask_3 = holds & holds_2 & row_inside & col_inside
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
+            position_3 = t4 + t3
         holds_3 = in_range & (grad_x_scan_2 > 0.0)
         t5 = tl.where(holds_3, tl.where(in_range, x_taken, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t5), 1.0)
         if not INCLUSIVE:
-            position_3 = t4 + t3
             in_range_2 = (position_3 >= 0) & (position_3 < N) & holds & holds_2
         t6 = grad_y if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         grad_x_scan = tl.where(col_inside, t6, 0.0)
@@ -1025,7 +1041,8 @@ def _cumprod_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1043,8 +1060,9 @@ def _cumprod_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         v0 = tl.where(col_inside, x, 1.0)
@@ -1120,7 +1138,8 @@ def _cumprod_complex_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_real_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1135,15 +1154,16 @@ def _cumprod_complex_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
         t2 = tl.where(col_inside, x_real, 1.0)
-        y_real_scan = t2
         t3 = tl.where(col_inside, x_imag, 0.0)
+        y_real_scan = t2
         v1 = t3
         y_real_scan, v1 = tl.associative_scan(
             (y_real_scan, v1), 1, _multiply_complex_of_float, REVERSE
@@ -1166,19 +1186,18 @@ def _cumprod_complex_forward_scan(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-        position = row * N + col
-        if not INCLUSIVE:
-            position_2 = col + t1
-            in_range = (position_2 >= 0) & (position_2 < N)
+            position = col + t1
+            in_range = (position >= 0) & (position < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
         y_offset = (y_row + col * y_strides[1]) * 2
         tl.store(y_ptr + y_offset, y_real, mask)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
         tl.store(y_ptr + y_offset + 1, y_imag, mask)
+        position_2 = row * N + col
         if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + position, y_real_scan, mask)
+            tl.store(y_real_scan_ptr + position_2, y_real_scan, mask)
         if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + position, v1, mask)
+            tl.store(y_imag_scan_ptr + position_2, v1, mask)
         done += COLS
 
 
@@ -1203,7 +1222,8 @@ def _cumprod_complex_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1213,20 +1233,21 @@ def _cumprod_complex_forward_pieces(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
         t1 = tl.where(col_inside, x_real, 1.0)
-        scan = t1
         t2 = tl.where(col_inside, x_imag, 0.0)
+        scan = t1
         v1 = t2
         scan, v1 = tl.associative_scan((scan, v1), 1, _multiply_complex_of_float, REVERSE)
         scan, v1 = _multiply_complex_of_float(scan_so_far, v1_so_far, scan, v1)
@@ -1287,7 +1308,8 @@ def _cumprod_complex_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1297,15 +1319,13 @@ def _cumprod_complex_forward_join(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     y_real_scan_so_far_2 = tl.full((ROWS, 1), 1.0, COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         y_real_scan_pieces = tl.load(y_real_scan_pieces_ptr + position, mask)
@@ -1351,23 +1371,24 @@ def _cumprod_complex_forward_join(
             v3_so_far = _last(v3_past, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
         t2 = tl.where(col_inside, x_real, 1.0)
-        y_real_scan = t2
         t3 = tl.where(col_inside, x_imag, 0.0)
+        y_real_scan = t2
         v1 = t3
         y_real_scan, v1 = tl.associative_scan(
             (y_real_scan, v1), 1, _multiply_complex_of_float, REVERSE
@@ -1390,19 +1411,18 @@ def _cumprod_complex_forward_join(
             v1_so_far_2 = _last(v1_2, COLS, REVERSE)
             y_real_scan_so_far_2 = _last(y_real_scan_2, COLS, REVERSE)
             v3_so_far = _last(v3, COLS, REVERSE)
-        position_2 = row * N + col
-        if not INCLUSIVE:
-            position_3 = col + t1
-            in_range = (position_3 >= 0) & (position_3 < N)
+            position_2 = col + t1
+            in_range = (position_2 >= 0) & (position_2 < N)
         y_real = y_real_scan if INCLUSIVE else tl.where(in_range, y_real_scan_2, 1.0)
         y_offset = (y_row + col * y_strides[1]) * 2
         tl.store(y_ptr + y_offset, y_real, mask)
         y_imag = v1 if INCLUSIVE else tl.where(in_range, v3, 0.0)
         tl.store(y_ptr + y_offset + 1, y_imag, mask)
+        position_3 = row * N + col
         if y_real_scan_ptr is not None:
-            tl.store(y_real_scan_ptr + position_2, y_real_scan, mask)
+            tl.store(y_real_scan_ptr + position_3, y_real_scan, mask)
         if y_imag_scan_ptr is not None:
-            tl.store(y_imag_scan_ptr + position_2, v1, mask)
+            tl.store(y_imag_scan_ptr + position_3, v1, mask)
         done += COLS
 
 
@@ -1412,14 +1432,15 @@ def _cumprod_complex_vjp_scan_1(
     grad_x_real_scan_2_ptr,
     rows,
     N,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1428,8 +1449,9 @@ def _cumprod_complex_vjp_scan_1(
     t1 = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -1466,27 +1488,29 @@ def _cumprod_complex_vjp_pieces_1(
     N,
     pieces,
     width,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -1533,22 +1557,21 @@ def _cumprod_complex_vjp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
         grad_x_real_scan_past = _tile(
             tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
@@ -1574,13 +1597,14 @@ def _cumprod_complex_vjp_join_1(
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, not REVERSE)
         done += COLS
 
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -1630,7 +1654,8 @@ def _cumprod_complex_vjp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1645,8 +1670,9 @@ def _cumprod_complex_vjp_scan_2(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position = col + t2
         x_offset = (x_row + position * x_strides[1]) * 2
@@ -1672,13 +1698,13 @@ def _cumprod_complex_vjp_scan_2(
             grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
         holds_3 = col == t1
         holds_4 = in_range & (grad_x_real_scan_2 > 0.0)
+        if not INCLUSIVE:
+            position_2 = t4 + t3
+            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
         t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
         v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        if not INCLUSIVE:
-            position_2 = t4 + t3
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         grad_x_real_scan = tl.where(col_inside, t7, 0.0)
         t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
@@ -1734,7 +1760,8 @@ def _cumprod_complex_vjp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1742,18 +1769,19 @@ def _cumprod_complex_vjp_pieces_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
         t3 = 1 if REVERSE else -1
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position = col + t2
         x_offset = (x_row + position * x_strides[1]) * 2
@@ -1778,13 +1806,13 @@ def _cumprod_complex_vjp_pieces_2(
             grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
         holds_3 = col == t1
         holds_4 = in_range & (grad_x_real_scan > 0.0)
+        if not INCLUSIVE:
+            position_2 = t4 + t3
+            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
         scan = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
         t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
         v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        if not INCLUSIVE:
-            position_2 = t4 + t3
-            in_range_2 = (position_2 >= 0) & (position_2 < N) & holds & holds_2
         t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         v2 = tl.where(col_inside, t7, 0.0)
         t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
@@ -1836,7 +1864,8 @@ def _cumprod_complex_vjp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1844,15 +1873,13 @@ def _cumprod_complex_vjp_join_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + position, mask)
@@ -1885,18 +1912,19 @@ def _cumprod_complex_vjp_join_2(
         v3_so_far = _last(v3_past, COLS, not REVERSE)
         done += COLS
 
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     t3 = 1 if REVERSE else -1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position_2 = col + t2
         x_offset = (x_row + position_2 * x_strides[1]) * 2
@@ -1922,13 +1950,13 @@ def _cumprod_complex_vjp_join_2(
             grad_y_taken_2 = tl.load(grad_y_ptr + grad_y_offset_2 + 1, mask_3).to(COMPUTE)
         holds_3 = col == t1
         holds_4 = in_range & (grad_x_real_scan_2 > 0.0)
+        if not INCLUSIVE:
+            position_3 = t4 + t3
+            in_range_2 = (position_3 >= 0) & (position_3 < N) & holds & holds_2
         t5 = tl.where(holds_4, tl.where(in_range, x_taken, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(holds_3, 0.0, t5), 1.0)
         t6 = tl.where(holds_4, tl.where(in_range, -x_taken_2, 0.0), 0.0)
         v1 = tl.where(col_inside, tl.where(holds_3, 0.0, t6), 0.0)
-        if not INCLUSIVE:
-            position_3 = t4 + t3
-            in_range_2 = (position_3 >= 0) & (position_3 < N) & holds & holds_2
         t7 = grad_y_real if INCLUSIVE else tl.where(in_range_2, grad_y_taken, 0.0)
         grad_x_real_scan = tl.where(col_inside, t7, 0.0)
         t8 = grad_y_imag if INCLUSIVE else tl.where(in_range_2, grad_y_taken_2, 0.0)
@@ -1979,7 +2007,8 @@ def _cumprod_complex_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -2005,8 +2034,9 @@ def _cumprod_complex_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
@@ -2356,8 +2386,8 @@ def _vjp(call, wanted, x, y_scan, grad_y):
         if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
         else None
     )
-    inclusive = call.params["inclusive"]
     reverse = call.params["reverse"]
+    inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
         call.launch(
@@ -2367,8 +2397,8 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             grad_x_scan_2,
             1,
             N,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -2385,8 +2415,8 @@ def _vjp(call, wanted, x, y_scan, grad_y):
             N,
             pieces,
             width,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -2684,8 +2714,8 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
         if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
         else None
     )
-    inclusive = call.params["inclusive"]
     reverse = call.params["reverse"]
+    inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
         call.launch(
@@ -2695,8 +2725,8 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             grad_x_real_scan_2,
             1,
             N,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -2713,8 +2743,8 @@ def _vjp_complex(call, wanted, x, y_real_scan, y_imag_scan, grad_y):
             N,
             pieces,
             width,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,

@@ -120,7 +120,8 @@ def _cumsum_int_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.zeros((ROWS, 1), T)
@@ -132,8 +133,9 @@ def _cumsum_int_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, x, 0)
@@ -174,20 +176,22 @@ def _cumsum_int_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), T)
     scan_so_far_2 = tl.zeros((ROWS, 1), T)
     v1_so_far = tl.zeros((ROWS, 1), T)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x = tl.load(x_ptr + x_row + col * x_strides[1], row_inside & col_inside)
         t1 = tl.where(col_inside, x, 0)
         if y_scan_pieces_ptr is not None:
@@ -233,22 +237,21 @@ def _cumsum_int_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.zeros((ROWS, 1), T)
     v0_so_far = tl.zeros((ROWS, 1), T)
     y_scan_so_far_2 = tl.zeros((ROWS, 1), T)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -272,16 +275,17 @@ def _cumsum_int_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
         t2 = tl.where(col_inside, x, 0)
@@ -320,7 +324,8 @@ def _cumsum_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -332,8 +337,9 @@ def _cumsum_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, 0.0)
@@ -374,20 +380,22 @@ def _cumsum_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(col_inside, x, 0.0)
@@ -434,22 +442,21 @@ def _cumsum_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     y_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -473,16 +480,17 @@ def _cumsum_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, 0.0)
@@ -521,7 +529,8 @@ def _cumsum_vjp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -533,8 +542,9 @@ def _cumsum_vjp_scan(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, grad_y, 0.0)
@@ -579,20 +589,22 @@ def _cumsum_vjp_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(col_inside, grad_y, 0.0)
@@ -639,22 +651,21 @@ def _cumsum_vjp_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -678,16 +689,17 @@ def _cumsum_vjp_join(
             grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
         t1 = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, grad_y, 0.0)
@@ -730,7 +742,8 @@ def _cumsum_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -742,8 +755,9 @@ def _cumsum_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
@@ -789,20 +803,22 @@ def _cumsum_jvp_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
@@ -850,22 +866,21 @@ def _cumsum_jvp_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     total_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -889,16 +904,17 @@ def _cumsum_jvp_join(
             tangent_y_scan_so_far = _last(tangent_y_scan_past, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
@@ -942,7 +958,8 @@ def _cumsum_complex_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -957,8 +974,9 @@ def _cumsum_complex_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
@@ -1020,7 +1038,8 @@ def _cumsum_complex_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1030,20 +1049,21 @@ def _cumsum_complex_forward_pieces(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         x_imag = tl.load(x_ptr + x_offset + 1, mask).to(COMPUTE)
         t1 = tl.where(col_inside, x_real, 0.0)
-        scan = t1
         t2 = tl.where(col_inside, x_imag, 0.0)
+        scan = t1
         v1 = t2
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
@@ -1104,7 +1124,8 @@ def _cumsum_complex_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1114,15 +1135,13 @@ def _cumsum_complex_forward_join(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     y_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -1169,16 +1188,17 @@ def _cumsum_complex_forward_join(
             v3_so_far = _last(v3_past, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = (x_row + col * x_strides[1]) * 2
         mask = row_inside & col_inside
         x_real = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
@@ -1235,7 +1255,8 @@ def _cumsum_complex_vjp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1250,8 +1271,9 @@ def _cumsum_complex_vjp_scan(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
         mask = row_inside & col_inside
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
@@ -1320,7 +1342,8 @@ def _cumsum_complex_vjp_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1330,20 +1353,21 @@ def _cumsum_complex_vjp_pieces(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
         mask = row_inside & col_inside
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
         t1 = tl.where(col_inside, grad_y_real, 0.0)
-        scan = t1
         t2 = tl.where(col_inside, grad_y_imag, 0.0)
+        scan = t1
         v1 = t2
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, not REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
@@ -1404,7 +1428,8 @@ def _cumsum_complex_vjp_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1414,15 +1439,13 @@ def _cumsum_complex_vjp_join(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -1469,16 +1492,17 @@ def _cumsum_complex_vjp_join(
             v3_so_far = _last(v3_past, COLS, not REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if not INCLUSIVE:
         t1 = -1 if REVERSE else 1
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = (grad_y_row + col * grad_y_strides[1]) * 2
         mask = row_inside & col_inside
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
@@ -1542,7 +1566,8 @@ def _cumsum_complex_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     total_real_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1557,8 +1582,9 @@ def _cumsum_complex_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
         mask = row_inside & col_inside
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
@@ -1627,7 +1653,8 @@ def _cumsum_complex_jvp_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1637,20 +1664,21 @@ def _cumsum_complex_jvp_pieces(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
         mask = row_inside & col_inside
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
         tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset + 1, mask).to(COMPUTE)
         t1 = tl.where(col_inside, tangent_x_real, 0.0)
-        scan = t1
         t2 = tl.where(col_inside, tangent_x_imag, 0.0)
+        scan = t1
         v1 = t2
         scan, v1 = tl.associative_scan((scan, v1), 1, _add_complex_of_float, REVERSE)
         scan, v1 = _add_complex_of_float(scan_so_far, v1_so_far, scan, v1)
@@ -1711,7 +1739,8 @@ def _cumsum_complex_jvp_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1721,15 +1750,13 @@ def _cumsum_complex_jvp_join(
     v1_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     tangent_y_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -1782,16 +1809,17 @@ def _cumsum_complex_jvp_join(
             v3_so_far = _last(v3_past, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = (tangent_x_row + col * tangent_x_strides[1]) * 2
         mask = row_inside & col_inside
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)

@@ -149,14 +149,15 @@ def _depthwise_conv1d_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // C
     p = t1 % P
     b = t1 // P
     c = row % C
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
         x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
@@ -165,7 +166,7 @@ def _depthwise_conv1d_forward_wide(
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
         lane_y += tl.where(col_inside, window * tap, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -181,10 +182,10 @@ def _depthwise_conv1d_forward_pieces(
     rows,
     K,
     pieces,
+    width,
     C,
     P,
     L,
-    width,
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
@@ -198,16 +199,17 @@ def _depthwise_conv1d_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = row // C
     p = t1 % P
     b = t1 // P
     c = row % C
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         source = p * stride + col * dilation - padding
         in_range = (source >= 0) & (source < L)
         x_offset = b * x_strides[0] + c * x_strides[2] + source * x_strides[1]
@@ -216,7 +218,7 @@ def _depthwise_conv1d_forward_pieces(
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
         lane_y += tl.where(col_inside, window * tap, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -239,13 +241,14 @@ def _depthwise_conv1d_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -321,14 +324,15 @@ def _depthwise_conv1d_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // C
     l_2 = t1 % L
     b = t1 // L
     c = row % C
-    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         distance = l_2 + padding - col * dilation
         if not STRIDE_IS_1:
             t2 = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
@@ -341,7 +345,7 @@ def _depthwise_conv1d_vjp_wide(
         w_offset = c * w_strides[0] + col * w_strides[1]
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -357,10 +361,10 @@ def _depthwise_conv1d_vjp_pieces_1(
     rows,
     K,
     pieces,
+    width,
     C,
     L,
     P,
-    width,
     padding: tl.int64,
     dilation: tl.int64,
     stride: tl.int64,
@@ -375,16 +379,17 @@ def _depthwise_conv1d_vjp_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = row // C
     l_2 = t1 % L
     b = t1 // L
     c = row % C
-    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         distance = l_2 + padding - col * dilation
         if not STRIDE_IS_1:
             t2 = _integer_floor_divide(distance, tl.cast(stride, tl.int64))
@@ -397,7 +402,7 @@ def _depthwise_conv1d_vjp_pieces_1(
         w_offset = c * w_strides[0] + col * w_strides[1]
         tap = tl.load(w_ptr + w_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, tl.where(in_range, grad_y_taken * tap, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_pieces_ptr + row * pieces + piece, grad_x, row_inside)
@@ -420,13 +425,14 @@ def _depthwise_conv1d_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         grad_x_pieces = _load(grad_x_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -456,12 +462,13 @@ def _depthwise_conv1d_vjp_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
     c = row // K
     k = row % K
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         b = col // P
         p = col % P
         grad_y_offset = c * grad_y_strides[2] + b * grad_y_strides[0] + p * grad_y_strides[1]
@@ -472,7 +479,7 @@ def _depthwise_conv1d_vjp_2(
         x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
         lane_grad_w += tl.where(col_inside, grad_y * window, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
     tl.store(grad_w_ptr + row, grad_w, row_inside)
@@ -488,10 +495,10 @@ def _depthwise_conv1d_vjp_pieces_2(
     rows,
     cols,
     pieces,
+    width_2,
     K,
     P,
     L,
-    width_2,
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
@@ -505,14 +512,15 @@ def _depthwise_conv1d_vjp_pieces_2(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    c = row // K
-    k = row % K
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    c = row // K
+    k = row % K
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         b = col // P
         p = col % P
         grad_y_offset = c * grad_y_strides[2] + b * grad_y_strides[0] + p * grad_y_strides[1]
@@ -523,7 +531,7 @@ def _depthwise_conv1d_vjp_pieces_2(
         x_taken = tl.load(x_ptr + x_offset, in_range & row_inside & col_inside).to(COMPUTE)
         window = tl.where(in_range, x_taken, 0.0)
         lane_grad_w += tl.where(col_inside, grad_y * window, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
     tl.store(grad_w_pieces_ptr + row * pieces + piece, grad_w, row_inside)
@@ -545,12 +553,13 @@ def _depthwise_conv1d_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_w_pieces = tl.load(grad_w_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
     tl.store(grad_w_ptr + row, grad_w, row_inside)
@@ -588,11 +597,10 @@ def _depthwise_conv1d_jvp(
     c = row % C
     p = t1 % P
     source = p * stride + col * dilation - padding
-    if tangent_x_ptr is not None:
-        tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
     in_range = (source >= 0) & (source < L)
     mask = in_range & row_inside & col_inside
     if tangent_x_ptr is not None:
+        tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
         tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
         tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
     mask_2 = row_inside & col_inside
@@ -604,10 +612,10 @@ def _depthwise_conv1d_jvp(
         tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
         tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
 
-    if tangent_x_ptr is not None:
-        t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
     if tangent_w_ptr is not None:
         window = tl.where(in_range, x_taken, 0.0)
+    if tangent_x_ptr is not None:
+        t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
     t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
     t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
     tangent_y = tl.sum(tl.where(col_inside, t4, 0.0), 1, keep_dims=True)
@@ -642,20 +650,20 @@ def _depthwise_conv1d_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // C
     p = t1 % P
     b = t1 // P
     c = row % C
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         source = p * stride + col * dilation - padding
-        if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
         in_range = (source >= 0) & (source < L)
         mask = in_range & row_inside & col_inside
         if tangent_x_ptr is not None:
+            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
             tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
             tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         mask_2 = row_inside & col_inside
@@ -667,14 +675,13 @@ def _depthwise_conv1d_jvp_wide(
             x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
             tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
             tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
+            window = tl.where(in_range, x_taken, 0.0)
         if tangent_x_ptr is not None:
             t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        if tangent_w_ptr is not None:
-            window = tl.where(in_range, x_taken, 0.0)
         t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
         t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
         lane_tangent_y += tl.where(col_inside, t4, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
@@ -694,10 +701,10 @@ def _depthwise_conv1d_jvp_pieces(
     rows,
     K,
     pieces,
+    width,
     C,
     P,
     L,
-    width,
     stride: tl.int64,
     dilation: tl.int64,
     padding: tl.int64,
@@ -711,22 +718,22 @@ def _depthwise_conv1d_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = row // C
     p = t1 % P
     b = t1 // P
     c = row % C
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         source = p * stride + col * dilation - padding
-        if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
         in_range = (source >= 0) & (source < L)
         mask = in_range & row_inside & col_inside
         if tangent_x_ptr is not None:
+            tangent_x_offset = b * tangent_x_strides[0] + c * tangent_x_strides[2]
             tangent_x_offset_2 = tangent_x_offset + source * tangent_x_strides[1]
             tangent_x_taken = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         mask_2 = row_inside & col_inside
@@ -738,14 +745,13 @@ def _depthwise_conv1d_jvp_pieces(
             x_taken = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
             tangent_w_offset = c * tangent_w_strides[0] + col * tangent_w_strides[1]
             tangent_w_taken = tl.load(tangent_w_ptr + tangent_w_offset, mask_2).to(COMPUTE)
+            window = tl.where(in_range, x_taken, 0.0)
         if tangent_x_ptr is not None:
             t2 = tl.where(in_range, tangent_x_taken * tap, 0.0)
-        if tangent_w_ptr is not None:
-            window = tl.where(in_range, x_taken, 0.0)
         t3 = window * tangent_w_taken if tangent_w_ptr is not None else 0.0
         t4 = tl.cast(t2 if tangent_x_ptr is not None else 0.0, COMPUTE) + t3
         lane_tangent_y += tl.where(col_inside, t4, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
@@ -768,14 +774,15 @@ def _depthwise_conv1d_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
@@ -878,10 +885,10 @@ def _forward(call, save, x, w):
             B * P * C,
             K,
             pieces,
+            width,
             C,
             P,
             L,
-            width,
             stride,
             dilation,
             padding,
@@ -998,10 +1005,10 @@ def _vjp(call, wanted, x, w, grad_y):
             B * L * C,
             K,
             pieces,
+            width,
             C,
             L,
             P,
-            width,
             padding,
             dilation,
             stride,
@@ -1060,10 +1067,10 @@ def _vjp(call, wanted, x, w, grad_y):
             C * K,
             B * P,
             pieces_2,
+            width_2,
             K,
             P,
             L,
-            width_2,
             stride,
             dilation,
             padding,
@@ -1173,10 +1180,10 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             B * P * C,
             K,
             pieces,
+            width,
             C,
             P,
             L,
-            width,
             stride,
             dilation,
             padding,

@@ -140,9 +140,10 @@ def _dequantize_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, L, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-    col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, L, COLS, RAGGED)
+    span = (first_col, L) if RAGGED else None
     q_row = _offset(row, batch_axes, q_strides[0])
     column = col.to(tl.uint32)
     first_bit = column * tl.cast(bits, tl.int64).to(tl.uint32)
@@ -204,45 +205,46 @@ def _dequantize_vjp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
+    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
     g = row % G
     batch = row // G
     grad_w_row = _offset(batch, batch_axes, grad_w_strides[0])
     if grad_scales_ptr is not None:
         q_row = _offset(batch, batch_axes, q_strides[0])
-        t1 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < C:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, C, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < C:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, C, COLS)
         member = g * group + col
         in_range = (member >= 0) & (member < L)
         grad_w_offset = grad_w_row + member * grad_w_strides[1]
         mask = in_range & row_inside & col_inside
         grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, mask).to(tl.float32)
         if grad_scales_ptr is not None:
-            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-            convert_t3 = t3.to(tl.int64)
-            in_range_2 = (convert_t3 >= 0) & (convert_t3 < W)
+            t1 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
+            convert_t2 = t2.to(tl.int64)
+            in_range_2 = (convert_t2 >= 0) & (convert_t2 < W)
             mask_2 = in_range_2 & row_inside & col_inside
-            q_taken = tl.load(q_ptr + q_row + convert_t3 * q_strides[1], mask_2)
+            q_taken = tl.load(q_ptr + q_row + convert_t2 * q_strides[1], mask_2)
         if grad_scales_ptr is not None and not CONDITION:
-            t4 = (t3 + 1).to(tl.int64)
-            in_range_3 = (t4 >= 0) & (t4 < W)
+            t3 = (t2 + 1).to(tl.int64)
+            in_range_3 = (t3 >= 0) & (t3 < W)
             mask_3 = in_range_3 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + t4 * q_strides[1], mask_3)
+            q_taken_2 = tl.load(q_ptr + q_row + t3 * q_strides[1], mask_3)
         if grad_biases_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_ptr is not None:
-            t5 = t2 & 31
-            t6 = _shift_right(tl.where(in_range_2, q_taken, 0), t5)
+            t4 = t1 & 31
+            t5 = _shift_right(tl.where(in_range_2, q_taken, 0), t4)
             if not CONDITION:
-                t7 = t6 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t5)
-            t8 = ((t6 if CONDITION else t7) & t1.to(tl.uint32)).to(tl.float32)
+                t6 = t5 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t4)
+            t7 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            t8 = ((t5 if CONDITION else t6) & t7.to(tl.uint32)).to(tl.float32)
             t9 = tl.where(in_range, grad_w_taken * t8, 0.0)
             lane_grad_scales += tl.where(col_inside, t9, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
@@ -264,10 +266,10 @@ def _dequantize_vjp_pieces(
     rows,
     C,
     pieces,
+    width,
     G,
     L,
     W,
-    width,
     group: tl.constexpr,
     bits: tl.constexpr,
     CONDITION: tl.constexpr,
@@ -280,47 +282,48 @@ def _dequantize_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
+    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, C)
     g = row % G
     batch = row // G
     grad_w_row = _offset(batch, batch_axes, grad_w_strides[0])
     if grad_scales_pieces_ptr is not None:
         q_row = _offset(batch, batch_axes, q_strides[0])
-        t1 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, C)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         member = g * group + col
         in_range = (member >= 0) & (member < L)
         grad_w_offset = grad_w_row + member * grad_w_strides[1]
         mask = in_range & row_inside & col_inside
         grad_w_taken = tl.load(grad_w_ptr + grad_w_offset, mask).to(tl.float32)
         if grad_scales_pieces_ptr is not None:
-            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
-            convert_t3 = t3.to(tl.int64)
-            in_range_2 = (convert_t3 >= 0) & (convert_t3 < W)
+            t1 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
+            convert_t2 = t2.to(tl.int64)
+            in_range_2 = (convert_t2 >= 0) & (convert_t2 < W)
             mask_2 = in_range_2 & row_inside & col_inside
-            q_taken = tl.load(q_ptr + q_row + convert_t3 * q_strides[1], mask_2)
+            q_taken = tl.load(q_ptr + q_row + convert_t2 * q_strides[1], mask_2)
         if grad_scales_pieces_ptr is not None and not CONDITION:
-            t4 = (t3 + 1).to(tl.int64)
-            in_range_3 = (t4 >= 0) & (t4 < W)
+            t3 = (t2 + 1).to(tl.int64)
+            in_range_3 = (t3 >= 0) & (t3 < W)
             mask_3 = in_range_3 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_row + t4 * q_strides[1], mask_3)
+            q_taken_2 = tl.load(q_ptr + q_row + t3 * q_strides[1], mask_3)
         if grad_biases_pieces_ptr is not None:
             lane_grad_biases += tl.where(col_inside, tl.where(in_range, grad_w_taken, 0.0), 0.0)
         if grad_scales_pieces_ptr is not None:
-            t5 = t2 & 31
-            t6 = _shift_right(tl.where(in_range_2, q_taken, 0), t5)
+            t4 = t1 & 31
+            t5 = _shift_right(tl.where(in_range_2, q_taken, 0), t4)
             if not CONDITION:
-                t7 = t6 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t5)
-            t8 = ((t6 if CONDITION else t7) & t1.to(tl.uint32)).to(tl.float32)
+                t6 = t5 | _shift_left(tl.where(in_range_3, q_taken_2, 0), 32 - t4)
+            t7 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            t8 = ((t5 if CONDITION else t6) & t7.to(tl.uint32)).to(tl.float32)
             t9 = tl.where(in_range, grad_w_taken * t8, 0.0)
             lane_grad_scales += tl.where(col_inside, t9, 0.0)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     if grad_scales_pieces_ptr is not None:
@@ -349,9 +352,10 @@ def _dequantize_vjp_join(
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         if grad_biases_ptr is not None:
@@ -362,7 +366,7 @@ def _dequantize_vjp_join(
             lane_grad_biases += tl.where(col_inside, grad_biases_pieces, 0.0)
         if grad_scales_ptr is not None:
             lane_grad_scales += tl.where(col_inside, grad_scales_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
@@ -398,9 +402,10 @@ def _dequantize_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, L, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, L) if RAGGED else None
-    col_inside = _within(start, L, COLS, RAGGED)
+    first_col = _first_column(first_row, L, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, L, COLS, RAGGED)
+    span = (first_col, L) if RAGGED else None
     if tangent_biases_ptr is not None:
         tangent_biases_row = _offset(row, batch_axes, tangent_biases_strides[0])
     column = col.to(tl.uint32)
@@ -582,10 +587,10 @@ def _vjp(call, wanted, q, grad_w):
             batch * G,
             C,
             pieces,
+            width,
             G,
             L,
             W,
-            width,
             group,
             bits,
             CONDITION=32 % bits == 0,

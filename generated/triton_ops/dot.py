@@ -191,26 +191,28 @@ def _dot_int_int_forward(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
         b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.int64)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        tl.int64
+    )
     y = product + acc
     tl.store(y_ptr + row, y.to(A), row_inside)
 
@@ -226,9 +228,9 @@ def _dot_int_int_forward_pieces(
     rows,
     K,
     pieces,
+    width,
     N,
     M,
-    width,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -238,23 +240,24 @@ def _dot_int_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
         b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
@@ -281,12 +284,13 @@ def _dot_int_int_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     t1 = row // N
@@ -294,8 +298,9 @@ def _dot_int_int_forward_join(
     acc_row = _offset(batch, batch_axes, acc_strides[0])
     m = t1 % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(tl.int64)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        tl.int64
+    )
     y = product + acc
     tl.store(y_ptr + row, y.to(A), row_inside)
 
@@ -323,21 +328,22 @@ def _dot_int_float_forward(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
         b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -358,9 +364,9 @@ def _dot_int_float_forward_pieces(
     rows,
     K,
     pieces,
+    width,
     N,
     M,
-    width,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -370,23 +376,24 @@ def _dot_int_float_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_product = tl.zeros((ROWS, COLS), tl.int64)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         a = tl.load(a_ptr + a_row + m * a_strides[1] + col * a_strides[2], mask).to(tl.int32)
         b = tl.load(b_ptr + b_row + n * b_strides[2] + col * b_strides[1], mask).to(tl.int32)
         lane_product += tl.where(col_inside, a.to(tl.int64) * b.to(tl.int64), 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     tl.store(product_pieces_ptr + row * pieces + piece, product, row_inside)
@@ -413,12 +420,13 @@ def _dot_int_float_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     t1 = row // N
@@ -451,9 +459,10 @@ def _dot_int_float_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -483,9 +492,10 @@ def _dot_int_float_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
     m = row % M
@@ -510,8 +520,8 @@ def _dot_float_int_forward_vectors(
     K,
     N,
     M,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -520,28 +530,30 @@ def _dot_float_int_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        COMPUTE
+    )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
 
@@ -559,8 +571,8 @@ def _dot_float_int_forward(
     rows,
     N,
     K,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -574,12 +586,12 @@ def _dot_float_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = row_inside & depth_inside
@@ -592,8 +604,9 @@ def _dot_float_int_forward(
 
     acc_row = _offset(matrix, batch_axes, acc_strides[0])
     mask_3 = row_inside & col_inside
-    acc_offset = acc_row + row * acc_strides[1] + col * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, mask_3).to(COMPUTE)
+    acc = tl.load(acc_ptr + acc_row + row * acc_strides[1] + col * acc_strides[2], mask_3).to(
+        COMPUTE
+    )
     y = product_so_far + acc
     tl.store(y_ptr + (matrix * rows + row) * N + col, _to_integer(y, A), mask_3)
 
@@ -609,8 +622,8 @@ def _dot_float_int_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -627,14 +640,15 @@ def _dot_float_int_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = row_inside & depth_inside
@@ -645,8 +659,8 @@ def _dot_float_int_forward_pieces(
         b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position_2, product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -660,8 +674,8 @@ def _dot_float_int_forward_join(
     cols,
     N,
     M,
-    A: tl.constexpr,
     COMPUTE: tl.constexpr,
+    A: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -671,12 +685,13 @@ def _dot_float_int_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     t1 = row // N
@@ -684,8 +699,9 @@ def _dot_float_int_forward_join(
     acc_row = _offset(batch, batch_axes, acc_strides[0])
     m = t1 % M
     n = row % N
-    acc_offset = acc_row + m * acc_strides[1] + n * acc_strides[2]
-    acc = tl.load(acc_ptr + acc_offset, row_inside).to(COMPUTE)
+    acc = tl.load(acc_ptr + acc_row + m * acc_strides[1] + n * acc_strides[2], row_inside).to(
+        COMPUTE
+    )
     y = product + acc
     tl.store(y_ptr + row, _to_integer(y, A), row_inside)
 
@@ -713,23 +729,24 @@ def _dot_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = _widened(tl.load(a_ptr + a_offset, mask), COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         b = _widened(tl.load(b_ptr + b_offset, mask), COMPUTE)
         lane_product += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -766,12 +783,12 @@ def _dot_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = row_inside & depth_inside
@@ -801,8 +818,8 @@ def _dot_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -819,14 +836,15 @@ def _dot_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = row_inside & depth_inside
@@ -837,8 +855,8 @@ def _dot_forward_pieces(
         b = _widened(tl.load(b_ptr + b_offset, mask_2, other=0.0), COMPUTE)
         product_so_far = _dot(a, b, product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(product_pieces_ptr + position_2, product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(product_pieces_ptr + position, product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -862,12 +880,13 @@ def _dot_forward_join(
     row_inside = row < rows
 
     lane_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         product_pieces = tl.load(product_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_product += tl.where(col_inside, product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     product = tl.sum(lane_product, 1, keep_dims=True)
     t1 = row // N
@@ -906,12 +925,12 @@ def _dot_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -937,8 +956,8 @@ def _dot_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -955,14 +974,15 @@ def _dot_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -972,8 +992,8 @@ def _dot_vjp_pieces_1(
         b = _widened(tl.load(b_ptr + b_offset, mask, other=0.0), COMPUTE)
         grad_a_so_far = _dot(grad_acc, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position_2, grad_a_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + position, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -992,12 +1012,13 @@ def _dot_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
     tl.store(grad_a_ptr + row, _narrowed(grad_a, grad_a_ptr.dtype.element_ty), row_inside)
@@ -1028,12 +1049,12 @@ def _dot_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         mask = row_inside & depth_inside
@@ -1059,8 +1080,8 @@ def _dot_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1077,14 +1098,15 @@ def _dot_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         mask = row_inside & depth_inside
@@ -1094,8 +1116,8 @@ def _dot_vjp_pieces_2(
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_acc, grad_b_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position_2, grad_b_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + position, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -1114,12 +1136,13 @@ def _dot_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
     tl.store(grad_b_ptr + row, _narrowed(grad_b, grad_b_ptr.dtype.element_ty), row_inside)
@@ -1144,9 +1167,10 @@ def _dot_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -1188,26 +1212,26 @@ def _dot_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
             tangent_b = _widened(
                 tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0), COMPUTE
@@ -1237,10 +1261,9 @@ def _dot_jvp(
         tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
     mask_3 = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = (
-            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-        )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_3).to(COMPUTE)
+        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
+        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_3).to(COMPUTE)
     tangent_y = tangent_product + tangent_acc if tangent_acc_ptr is not None else tangent_product
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
 
@@ -1261,8 +1284,8 @@ def _dot_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1279,6 +1302,10 @@ def _dot_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     if tangent_product_product_pieces_2_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
     if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
@@ -1287,23 +1314,19 @@ def _dot_jvp_pieces(
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_product_product_pieces_ptr is not None:
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_product_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_product_product_pieces_2_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = _widened(tl.load(a_ptr + a_offset, mask, other=0.0), COMPUTE)
-        if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_product_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_product_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
@@ -1332,19 +1355,15 @@ def _dot_jvp_pieces(
                 tl.cast(t2, COMPUTE), b, tangent_product_product_so_far_2, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_product_product_pieces_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_ptr + position_2,
-            tangent_product_product_so_far_2,
-            mask_3,
+            tangent_product_product_pieces_ptr + position, tangent_product_product_so_far_2, mask_3
         )
     if tangent_product_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_product_product_pieces_2_ptr + position_2,
-            tangent_product_product_so_far,
-            mask_3,
+            tangent_product_product_pieces_2_ptr + position, tangent_product_product_so_far, mask_3
         )
 
 
@@ -1360,8 +1379,8 @@ def _dot_jvp_join(
     cols,
     N,
     M,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1373,9 +1392,10 @@ def _dot_jvp_join(
 
     lane_tangent_product_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_product_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -1394,7 +1414,7 @@ def _dot_jvp_join(
             lane_tangent_product_product_2 += tl.where(
                 col_inside, tangent_product_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_product_product = tl.sum(lane_tangent_product_product_2, 1, keep_dims=True)
@@ -1482,9 +1502,9 @@ def _forward_int_int(call, save, a, b, acc):
             batch * M * N,
             K,
             pieces,
+            width,
             N,
             M,
-            width,
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1557,9 +1577,9 @@ def _forward_int_float(call, save, a, b, acc):
             batch * M * N,
             K,
             pieces,
+            width,
             N,
             M,
-            width,
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1681,8 +1701,8 @@ def _forward_float_int(call, save, a, b, acc):
             K,
             N,
             M,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            A=call.tl_dtype["A"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1705,8 +1725,8 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             N,
             K,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            A=call.tl_dtype["A"],
             OPERAND=operand,
             PRECISION=precision,
             enable_fp_fusion=True,
@@ -1733,8 +1753,8 @@ def _forward_float_int(call, save, a, b, acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -1755,8 +1775,8 @@ def _forward_float_int(call, save, a, b, acc):
             pieces,
             N,
             M,
-            A=call.tl_dtype["A"],
             COMPUTE=call.tl_dtype["real"],
+            A=call.tl_dtype["A"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1847,8 +1867,8 @@ def _forward(call, save, a, b, acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -1945,8 +1965,8 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2007,8 +2027,8 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2137,8 +2157,8 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2161,8 +2181,8 @@ def _jvp(call, a, b, acc, tangent_a, tangent_b, tangent_acc):
             pieces,
             N,
             M,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,

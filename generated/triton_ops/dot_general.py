@@ -127,6 +127,7 @@ def _dot_general_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     b = t1 // M
     a_row = _offset(b, b_axes, a_strides[0])
@@ -135,17 +136,17 @@ def _dot_general_forward_vectors(
     b_row = _offset(b, b_axes, b_strides[0])
     n = row % N
     b_row_2 = _offset(n, n_axes, b_strides[2])
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         a_offset = _offset(col, k_axes, a_strides[2])
         mask = row_inside & col_inside
         a = tl.load(a_ptr + a_row + a_row_2 + a_offset, mask).to(COMPUTE)
         b_offset = _offset(col, k_axes, b_strides[1])
         b_2 = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask).to(COMPUTE)
         lane_y += tl.where(col_inside, a * b_2, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(b, b_axes, y_strides[0])
@@ -183,14 +184,14 @@ def _dot_general_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, b_axes, a_strides[0])
     a_row_2 = _offset(row, m_axes, a_strides[1])
     b_row = _offset(matrix, b_axes, b_strides[0])
     b_offset = _offset(col, n_axes, b_strides[2])
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
@@ -221,8 +222,8 @@ def _dot_general_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -239,16 +240,17 @@ def _dot_general_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, b_axes, a_strides[0])
     a_row_2 = _offset(row, m_axes, a_strides[1])
     b_row = _offset(matrix, b_axes, b_strides[0])
     b_offset = _offset(col, n_axes, b_strides[2])
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
         a_offset = a_row + a_row_2 + a_row_3
@@ -259,8 +261,8 @@ def _dot_general_forward_pieces(
         b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + position_2, y_so_far, row_inside & col_inside)
+    position = ((piece * B + matrix) * rows + row) * N + col
+    tl.store(y_pieces_ptr + position, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -285,12 +287,13 @@ def _dot_general_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     t1 = row // N
@@ -332,14 +335,14 @@ def _dot_general_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
     grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
     b_row = _offset(matrix, b_axes, b_strides[0])
     b_offset = _offset(col, k_axes, b_strides[1])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
@@ -371,8 +374,8 @@ def _dot_general_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -389,16 +392,17 @@ def _dot_general_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
     grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
     grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
     b_row = _offset(matrix, b_axes, b_strides[0])
     b_offset = _offset(col, k_axes, b_strides[1])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         depth_inside = depth < N
         grad_y_offset = grad_y_row + grad_y_row_2 + grad_y_row_3
@@ -409,8 +413,8 @@ def _dot_general_vjp_pieces_1(
         b = tl.load(b_ptr + b_row + b_row_2 + b_offset, mask, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * B + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position_2, grad_a_so_far, row_inside & col_inside)
+    position = ((piece * B + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + position, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -435,12 +439,13 @@ def _dot_general_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
     t1 = row // K
@@ -482,14 +487,14 @@ def _dot_general_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, b_axes, a_strides[0])
     a_row_2 = _offset(row, k_axes, a_strides[2])
     grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
@@ -521,8 +526,8 @@ def _dot_general_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -539,16 +544,17 @@ def _dot_general_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
     a_row = _offset(matrix, b_axes, a_strides[0])
     a_row_2 = _offset(row, k_axes, a_strides[2])
     grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         depth_inside = depth < M
         a_offset = a_row + a_row_3 + a_row_2
@@ -559,8 +565,8 @@ def _dot_general_vjp_pieces_2(
         grad_y = tl.load(grad_y_ptr + grad_y_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position_2, grad_b_so_far, row_inside & col_inside)
+    position = ((piece * B + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + position, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -585,12 +591,13 @@ def _dot_general_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
     t1 = row // N
@@ -636,6 +643,8 @@ def _dot_general_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(matrix, b_axes, a_strides[0])
         a_row_2 = _offset(row, m_axes, a_strides[1])
@@ -646,11 +655,9 @@ def _dot_general_jvp(
         tangent_a_row_2 = _offset(row, m_axes, tangent_a_strides[1])
         b_row = _offset(matrix, b_axes, b_strides[0])
         b_offset = _offset(col, n_axes, b_strides[2])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
             a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
@@ -707,8 +714,8 @@ def _dot_general_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -725,6 +732,10 @@ def _dot_general_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     if tangent_y_product_pieces_2_ptr is not None:
         a_row = _offset(matrix, b_axes, a_strides[0])
         a_row_2 = _offset(row, m_axes, a_strides[1])
@@ -737,13 +748,10 @@ def _dot_general_jvp_pieces(
     if tangent_y_product_pieces_ptr is not None:
         b_row = _offset(matrix, b_axes, b_strides[0])
         b_offset = _offset(col, n_axes, b_strides[2])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_y_product_pieces_2_ptr is not None:
             a_row_3 = _offset(depth, k_axes, a_strides[2])
         depth_inside = depth < K
@@ -782,12 +790,12 @@ def _dot_general_jvp_pieces(
                 tl.cast(t2, COMPUTE), b, tangent_y_product_so_far_2, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
+    position = ((piece * B + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far_2, mask_3)
+        tl.store(tangent_y_product_pieces_ptr + position, tangent_y_product_so_far_2, mask_3)
     if tangent_y_product_pieces_2_ptr is not None:
-        tl.store(tangent_y_product_pieces_2_ptr + position_2, tangent_y_product_so_far, mask_3)
+        tl.store(tangent_y_product_pieces_2_ptr + position, tangent_y_product_so_far, mask_3)
 
 
 @triton.jit
@@ -803,8 +811,8 @@ def _dot_general_jvp_join(
     cols,
     N,
     M,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -816,9 +824,10 @@ def _dot_general_jvp_join(
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -829,7 +838,7 @@ def _dot_general_jvp_join(
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         if HAS_TANGENT_A:
             lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
@@ -873,6 +882,10 @@ def _dot_general_complex_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     b = t1 // M
     a_row = _offset(b, b_axes, a_strides[0])
@@ -881,13 +894,10 @@ def _dot_general_complex_forward_vectors(
     b_row = _offset(b, b_axes, b_strides[0])
     n = row % N
     b_row_2 = _offset(n, n_axes, b_strides[2])
-    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         a_offset = _offset(col, k_axes, a_strides[2])
         a_offset_2 = (a_row + a_row_2 + a_offset) * 2
         mask = row_inside & col_inside
@@ -901,7 +911,7 @@ def _dot_general_complex_forward_vectors(
         lane_y_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
         lane_y_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
         lane_y_real_product_2 += tl.where(col_inside, a_real * b_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
@@ -946,17 +956,17 @@ def _dot_general_complex_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, b_axes, a_strides[0])
-    a_row_2 = _offset(row, m_axes, a_strides[1])
-    b_row = _offset(matrix, b_axes, b_strides[0])
-    b_offset = _offset(col, n_axes, b_strides[2])
     y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, b_axes, a_strides[0])
+    a_row_2 = _offset(row, m_axes, a_strides[1])
+    b_row = _offset(matrix, b_axes, b_strides[0])
+    b_offset = _offset(col, n_axes, b_strides[2])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
@@ -1002,8 +1012,8 @@ def _dot_general_complex_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1020,19 +1030,20 @@ def _dot_general_complex_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, b_axes, a_strides[0])
-    a_row_2 = _offset(row, m_axes, a_strides[1])
-    b_row = _offset(matrix, b_axes, b_strides[0])
-    b_offset = _offset(col, n_axes, b_strides[2])
     y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_row = _offset(matrix, b_axes, a_strides[0])
+    a_row_2 = _offset(row, m_axes, a_strides[1])
+    b_row = _offset(matrix, b_axes, b_strides[0])
+    b_offset = _offset(col, n_axes, b_strides[2])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
@@ -1050,12 +1061,12 @@ def _dot_general_complex_forward_pieces(
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
         y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
+    position = ((piece * B + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(y_real_product_pieces_ptr + position_2, y_real_product_so_far_2, mask_3)
-    tl.store(y_real_product_pieces_2_ptr + position_2, y_real_product_so_far, mask_3)
-    tl.store(y_imag_product_pieces_ptr + position_2, y_imag_product_so_far_2, mask_3)
-    tl.store(y_imag_product_pieces_2_ptr + position_2, y_imag_product_so_far, mask_3)
+    tl.store(y_real_product_pieces_ptr + position, y_real_product_so_far_2, mask_3)
+    tl.store(y_real_product_pieces_2_ptr + position, y_real_product_so_far, mask_3)
+    tl.store(y_imag_product_pieces_ptr + position, y_imag_product_so_far_2, mask_3)
+    tl.store(y_imag_product_pieces_2_ptr + position, y_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1086,9 +1097,10 @@ def _dot_general_complex_forward_join(
     lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         y_imag_product_pieces_2 = tl.load(y_imag_product_pieces_2_ptr + position, mask)
@@ -1099,7 +1111,7 @@ def _dot_general_complex_forward_join(
         lane_y_imag_product_2 += tl.where(col_inside, y_imag_product_pieces, 0.0)
         lane_y_real_product += tl.where(col_inside, y_real_product_pieces_2, 0.0)
         lane_y_real_product_2 += tl.where(col_inside, y_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
@@ -1148,17 +1160,17 @@ def _dot_general_complex_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
-    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
-    grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
-    b_row = _offset(matrix, b_axes, b_strides[0])
-    b_offset = _offset(col, k_axes, b_strides[1])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
+    grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
+    b_row = _offset(matrix, b_axes, b_strides[0])
+    b_offset = _offset(col, k_axes, b_strides[1])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
@@ -1212,8 +1224,8 @@ def _dot_general_complex_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1230,19 +1242,20 @@ def _dot_general_complex_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
-    grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
-    b_row = _offset(matrix, b_axes, b_strides[0])
-    b_offset = _offset(col, k_axes, b_strides[1])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
+    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
+    grad_y_row_2 = _offset(row, m_axes, grad_y_strides[1])
+    b_row = _offset(matrix, b_axes, b_strides[0])
+    b_offset = _offset(col, k_axes, b_strides[1])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_row_3 = _offset(depth, n_axes, grad_y_strides[2])
         grad_y_offset = (grad_y_row + grad_y_row_2 + grad_y_row_3) * 2
         depth_inside = depth < N
@@ -1268,12 +1281,12 @@ def _dot_general_complex_vjp_pieces_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * B + matrix) * rows + row) * K + col
+    position = ((piece * B + matrix) * rows + row) * K + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + position_2, grad_a_real_product_so_far_2, mask_3)
-    tl.store(grad_a_real_product_pieces_2_ptr + position_2, grad_a_real_product_so_far, mask_3)
-    tl.store(grad_a_imag_product_pieces_ptr + position_2, grad_a_imag_product_so_far_2, mask_3)
-    tl.store(grad_a_imag_product_pieces_2_ptr + position_2, grad_a_imag_product_so_far, mask_3)
+    tl.store(grad_a_real_product_pieces_ptr + position, grad_a_real_product_so_far_2, mask_3)
+    tl.store(grad_a_real_product_pieces_2_ptr + position, grad_a_real_product_so_far, mask_3)
+    tl.store(grad_a_imag_product_pieces_ptr + position, grad_a_imag_product_so_far_2, mask_3)
+    tl.store(grad_a_imag_product_pieces_2_ptr + position, grad_a_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1304,9 +1317,10 @@ def _dot_general_complex_vjp_join_1(
     lane_grad_a_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + position, mask)
@@ -1317,7 +1331,7 @@ def _dot_general_complex_vjp_join_1(
         lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
         lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
         lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
     grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
@@ -1366,17 +1380,17 @@ def _dot_general_complex_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, b_axes, a_strides[0])
-    a_row_2 = _offset(row, k_axes, a_strides[2])
-    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
-    grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, b_axes, a_strides[0])
+    a_row_2 = _offset(row, k_axes, a_strides[2])
+    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
+    grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
@@ -1430,8 +1444,8 @@ def _dot_general_complex_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1448,19 +1462,20 @@ def _dot_general_complex_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, b_axes, a_strides[0])
-    a_row_2 = _offset(row, k_axes, a_strides[2])
-    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
-    grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
+    a_row = _offset(matrix, b_axes, a_strides[0])
+    a_row_2 = _offset(row, k_axes, a_strides[2])
+    grad_y_row = _offset(matrix, b_axes, grad_y_strides[0])
+    grad_y_offset = _offset(col, n_axes, grad_y_strides[2])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, m_axes, a_strides[1])
         a_offset = (a_row + a_row_3 + a_row_2) * 2
         depth_inside = depth < M
@@ -1486,12 +1501,12 @@ def _dot_general_complex_vjp_pieces_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
+    position = ((piece * B + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + position_2, grad_b_real_product_so_far_2, mask_3)
-    tl.store(grad_b_real_product_pieces_2_ptr + position_2, grad_b_real_product_so_far, mask_3)
-    tl.store(grad_b_imag_product_pieces_ptr + position_2, grad_b_imag_product_so_far_2, mask_3)
-    tl.store(grad_b_imag_product_pieces_2_ptr + position_2, grad_b_imag_product_so_far, mask_3)
+    tl.store(grad_b_real_product_pieces_ptr + position, grad_b_real_product_so_far_2, mask_3)
+    tl.store(grad_b_real_product_pieces_2_ptr + position, grad_b_real_product_so_far, mask_3)
+    tl.store(grad_b_imag_product_pieces_ptr + position, grad_b_imag_product_so_far_2, mask_3)
+    tl.store(grad_b_imag_product_pieces_2_ptr + position, grad_b_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1522,9 +1537,10 @@ def _dot_general_complex_vjp_join_2(
     lane_grad_b_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + position, mask)
@@ -1535,7 +1551,7 @@ def _dot_general_complex_vjp_join_2(
         lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
         lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
         lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
     grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
@@ -1588,6 +1604,14 @@ def _dot_general_complex_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(matrix, b_axes, a_strides[0])
         a_row_2 = _offset(row, m_axes, a_strides[1])
@@ -1598,17 +1622,9 @@ def _dot_general_complex_jvp(
         tangent_a_row_2 = _offset(row, m_axes, tangent_a_strides[1])
         b_row = _offset(matrix, b_axes, b_strides[0])
         b_offset = _offset(col, n_axes, b_strides[2])
-    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
             a_row_3 = _offset(depth, k_axes, a_strides[2])
             a_offset = (a_row + a_row_2 + a_row_3) * 2
@@ -1708,8 +1724,8 @@ def _dot_general_complex_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1726,6 +1742,16 @@ def _dot_general_complex_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, b_axes, a_strides[0])
     a_row_2 = _offset(row, m_axes, a_strides[1])
     if tangent_b_ptr is not None:
@@ -1736,19 +1762,10 @@ def _dot_general_complex_jvp_pieces(
         tangent_a_row_2 = _offset(row, m_axes, tangent_a_strides[1])
     b_row = _offset(matrix, b_axes, b_strides[0])
     b_offset = _offset(col, n_axes, b_strides[2])
-    tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_imag_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_row_3 = _offset(depth, k_axes, a_strides[2])
         a_offset = (a_row + a_row_2 + a_row_3) * 2
         depth_inside = depth < K
@@ -1784,21 +1801,21 @@ def _dot_general_complex_jvp_pieces(
             tangent_a_real = 0.0
         b_imag = tl.load(b_ptr + b_offset_2 + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
-        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
-        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
-        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_y_imag_product_pieces_4_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tl.cast(t1, COMPUTE), tangent_y_imag_product_so_far, OPERAND, PRECISION
             )
+        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         if tangent_y_imag_product_pieces_3_ptr is not None:
             tangent_y_imag_product_so_far_2 = _dot(
                 a_real, tl.cast(t2, COMPUTE), tangent_y_imag_product_so_far_2, OPERAND, PRECISION
             )
+        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
         if tangent_y_imag_product_pieces_2_ptr is not None:
             tangent_y_imag_product_so_far_3 = _dot(
                 tl.cast(t3, COMPUTE), b_real, tangent_y_imag_product_so_far_3, OPERAND, PRECISION
             )
+        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_y_imag_product_pieces_ptr is not None:
             tangent_y_imag_product_so_far_4 = _dot(
                 tl.cast(t4, COMPUTE), b_imag, tangent_y_imag_product_so_far_4, OPERAND, PRECISION
@@ -1820,47 +1837,39 @@ def _dot_general_complex_jvp_pieces(
                 tl.cast(t4, COMPUTE), b_real, tangent_y_real_product_so_far_4, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * B + matrix) * rows + row) * N + col
+    position = ((piece * B + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_y_real_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_ptr + position_2, tangent_y_real_product_so_far_4, mask_3
+            tangent_y_real_product_pieces_ptr + position, tangent_y_real_product_so_far_4, mask_3
         )
     if tangent_y_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_2_ptr + position_2,
-            tangent_y_real_product_so_far_3,
-            mask_3,
+            tangent_y_real_product_pieces_2_ptr + position, tangent_y_real_product_so_far_3, mask_3
         )
     if tangent_y_real_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_3_ptr + position_2,
-            tangent_y_real_product_so_far_2,
-            mask_3,
+            tangent_y_real_product_pieces_3_ptr + position, tangent_y_real_product_so_far_2, mask_3
         )
     if tangent_y_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_4_ptr + position_2, tangent_y_real_product_so_far, mask_3
+            tangent_y_real_product_pieces_4_ptr + position, tangent_y_real_product_so_far, mask_3
         )
     if tangent_y_imag_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_ptr + position_2, tangent_y_imag_product_so_far_4, mask_3
+            tangent_y_imag_product_pieces_ptr + position, tangent_y_imag_product_so_far_4, mask_3
         )
     if tangent_y_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_2_ptr + position_2,
-            tangent_y_imag_product_so_far_3,
-            mask_3,
+            tangent_y_imag_product_pieces_2_ptr + position, tangent_y_imag_product_so_far_3, mask_3
         )
     if tangent_y_imag_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_3_ptr + position_2,
-            tangent_y_imag_product_so_far_2,
-            mask_3,
+            tangent_y_imag_product_pieces_3_ptr + position, tangent_y_imag_product_so_far_2, mask_3
         )
     if tangent_y_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_4_ptr + position_2, tangent_y_imag_product_so_far, mask_3
+            tangent_y_imag_product_pieces_4_ptr + position, tangent_y_imag_product_so_far, mask_3
         )
 
 
@@ -1883,8 +1892,8 @@ def _dot_general_complex_jvp_join(
     cols,
     N,
     M,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1902,9 +1911,10 @@ def _dot_general_complex_jvp_join(
     lane_tangent_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -1963,7 +1973,7 @@ def _dot_general_complex_jvp_join(
             lane_tangent_y_real_product_4 += tl.where(
                 col_inside, tangent_y_real_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_y_real_product = tl.sum(lane_tangent_y_real_product_4, 1, keep_dims=True)
@@ -2120,8 +2130,8 @@ def _forward(call, save, a, b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2221,8 +2231,8 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2293,8 +2303,8 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2404,8 +2414,8 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2429,8 +2439,8 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             pieces,
             N,
             M,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -2548,8 +2558,8 @@ def _forward_complex(call, save, a, b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2685,8 +2695,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2763,8 +2773,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2913,8 +2923,8 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2944,8 +2954,8 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             pieces,
             N,
             M,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,

@@ -260,6 +260,7 @@ def _dot_scaled_int_int_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     t1 = row // N
     m = t1 % M
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
@@ -286,12 +287,12 @@ def _dot_scaled_int_int_forward_vectors(
         in_range_2 = holds_5 & holds_6
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         a_offset = a_row + m * a_strides[1]
-        run_col = start + _thinned(COLS, RUN, 1)
+        run_col = first_col + _thinned(COLS, RUN, 1)
         t6 = _shift_right(run_col, tl.full((), 1, tl.int64))
         holds_7 = t6 >= 0
         if A_FORMAT_IS_E2M1 and A_K_PACK:
@@ -308,13 +309,13 @@ def _dot_scaled_int_int_forward_vectors(
         if not A_FORMAT_IS_E2M1:
             mask_3 = holds_9 & holds & row_inside & col_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
-        run_col_2 = start + _thinned(COLS, RUN_2, 1)
-        block_2 = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_3 = (block_2 >= 0) & (block_2 < G)
+        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
+        in_range_3 = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
         mask_4 = in_range_3 & row_inside & run_inside_2
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask_4)
         b_offset = b_row + n * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -330,7 +331,7 @@ def _dot_scaled_int_int_forward_vectors(
             mask_7 = holds_11 & holds_4 & row_inside & col_inside
             b_taken_3 = tl.load(b_ptr + b_offset + b_offset_2, mask_7)
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask_4)
         t7 = col & 1
         if A_FORMAT_IS_E2M1:
@@ -416,7 +417,7 @@ def _dot_scaled_int_int_forward_vectors(
             b_scale = power_4 if FAST_MATH else t25
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -472,6 +473,7 @@ def _dot_scaled_int_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         t1 = row & 1
     holds = row < Ma
@@ -496,13 +498,12 @@ def _dot_scaled_int_int_forward(
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = a_row + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t5 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_7 = t5 >= 0
             holds_8 = t5 < Ka
@@ -519,14 +520,14 @@ def _dot_scaled_int_int_forward(
             mask_3 = holds_9 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
         if sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_3 = (block_2 >= 0) & (block_2 < G)
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            in_range_3 = (block >= 0) & (block < G)
             run_inside_3 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_3 & row_inside & run_inside_3)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
             t6 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -545,11 +546,11 @@ def _dot_scaled_int_int_forward(
             mask_5 = holds_12 & holds_4 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
         if sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_5 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+            in_range_5 = (block_2 >= 0) & (block_2 < G)
             run_inside_5 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_5 & col_inside & run_inside_5)
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
@@ -661,13 +662,13 @@ def _dot_scaled_int_int_forward_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
     Ma,
     Ka,
     G,
     Nb,
     Kb,
-    width,
     batch,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
@@ -694,6 +695,9 @@ def _dot_scaled_int_int_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         t1 = row & 1
     holds = row < Ma
@@ -718,15 +722,13 @@ def _dot_scaled_int_int_forward_pieces(
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = a_row + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t5 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_7 = t5 >= 0
             holds_8 = t5 < Ka
@@ -743,14 +745,14 @@ def _dot_scaled_int_int_forward_pieces(
             mask_3 = holds_9 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
         if sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_3 = (block_2 >= 0) & (block_2 < G)
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            in_range_3 = (block >= 0) & (block < G)
             run_inside_3 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_3 & row_inside & run_inside_3)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
             t6 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -769,11 +771,11 @@ def _dot_scaled_int_int_forward_pieces(
             mask_5 = holds_12 & holds_4 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_5)
         if sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_5 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+            in_range_5 = (block_2 >= 0) & (block_2 < G)
             run_inside_5 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_5 & col_inside & run_inside_5)
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
@@ -862,8 +864,8 @@ def _dot_scaled_int_int_forward_pieces(
         t26 = tl.where(depth_inside, left, 0.0)
         y_product_so_far = _dot(t26, t25, y_product_so_far, OPERAND, PRECISION, bounded=False)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_product_pieces_ptr + position_2, y_product_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_product_pieces_ptr + position, y_product_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -886,13 +888,14 @@ def _dot_scaled_int_int_forward_join(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     t1 = row // N
@@ -924,9 +927,10 @@ def _dot_scaled_int_int_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -955,9 +959,10 @@ def _dot_scaled_int_int_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     tangent_acc_row = _offset(batch, batch_axes, tangent_acc_strides[0])
     m = row % M
@@ -1006,6 +1011,7 @@ def _dot_scaled_int_float_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     t1 = row // N
     m = t1 % M
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
@@ -1025,17 +1031,17 @@ def _dot_scaled_int_float_forward_vectors(
     b_row = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         holds_5 = col < Kb
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         mask = holds_5 & holds_4 & row_inside & col_inside
         b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
         a_offset = a_row + m * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_col = start + _thinned(COLS, RUN, 1)
+            run_col = first_col + _thinned(COLS, RUN, 1)
             t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
             holds_6 = t4 >= 0
             holds_7 = t4 < Ka
@@ -1050,16 +1056,16 @@ def _dot_scaled_int_float_forward_vectors(
         if not A_FORMAT_IS_E2M1:
             mask_4 = holds_8 & holds & row_inside & col_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
-        run_col_2 = start + _thinned(COLS, RUN_2, 1)
-        block_2 = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
         mask_5 = in_range_2 & row_inside & run_inside_2
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask_5)
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask_5)
         if A_FORMAT_IS_E2M1:
             half = col & 1 if A_K_PACK else t2
@@ -1117,7 +1123,7 @@ def _dot_scaled_int_float_forward_vectors(
             b_scale = power_4 if FAST_MATH else t17
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -1144,11 +1150,11 @@ def _dot_scaled_int_float_forward(
     rows,
     N,
     K,
+    Kb,
     Ma,
     Ka,
     G,
     Nb,
-    Kb,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
     RUN: tl.constexpr,
@@ -1169,6 +1175,8 @@ def _dot_scaled_int_float_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         t1 = row & 1
     holds = row < Ma
@@ -1184,10 +1192,9 @@ def _dot_scaled_int_float_forward(
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(K, tl.int64), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth_t < Kb
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
@@ -1195,7 +1202,7 @@ def _dot_scaled_int_float_forward(
         b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
         a_offset = a_row + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_6 = t3 >= 0
             holds_7 = t3 < Ka
@@ -1212,18 +1219,18 @@ def _dot_scaled_int_float_forward(
             mask_4 = holds_8 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_3 = (block_2 >= 0) & (block_2 < G)
             run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
@@ -1307,13 +1314,13 @@ def _dot_scaled_int_float_forward_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
+    Kb,
     Ma,
     Ka,
     G,
     Nb,
-    Kb,
-    width,
     batch,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
@@ -1336,6 +1343,10 @@ def _dot_scaled_int_float_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(K, position + width), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         t1 = row & 1
     holds = row < Ma
@@ -1351,12 +1362,10 @@ def _dot_scaled_int_float_forward_pieces(
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(K, position + width), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth_t < Kb
         depth_t_inside = depth_t < K
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
@@ -1364,7 +1373,7 @@ def _dot_scaled_int_float_forward_pieces(
         b_taken = _widened(tl.load(b_ptr + b_offset, mask), tl.float32)
         a_offset = a_row + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_6 = t3 >= 0
             holds_7 = t3 < Ka
@@ -1381,18 +1390,18 @@ def _dot_scaled_int_float_forward_pieces(
             mask_4 = holds_8 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_3 = (block_2 >= 0) & (block_2 < G)
             run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
@@ -1477,13 +1486,14 @@ def _dot_scaled_int_float_forward_join(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     t1 = row // N
@@ -1533,6 +1543,7 @@ def _dot_scaled_int_float_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
         t1 = row & 1
         t2 = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1543,15 +1554,14 @@ def _dot_scaled_int_float_vjp_1(
         in_range = holds & holds_2
     holds_3 = row < Ka
     if sa_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         sa_row = _offset(matrix, batch_axes, sa_strides[0])
         mask = in_range_2 & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
@@ -1562,7 +1572,7 @@ def _dot_scaled_int_float_vjp_1(
             mask_2 = in_range & holds_4 & row_inside & depth_inside
             a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
         a_offset_2 = row * a_strides[2]
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
@@ -1575,7 +1585,7 @@ def _dot_scaled_int_float_vjp_1(
             mask_4 = holds_3 & holds_4 & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
         if A_FORMAT_IS_E2M1:
             half = t1 if A_K_PACK else depth & 1
@@ -1637,11 +1647,11 @@ def _dot_scaled_int_float_vjp_pieces(
     rows,
     N,
     pieces,
+    width,
     M,
     Ma,
     Ka,
     G,
-    width,
     batch,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
@@ -1663,6 +1673,9 @@ def _dot_scaled_int_float_vjp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width
+    depth_end = tl.minimum(M, depth_start + width)
     if A_FORMAT_IS_E2M1 and A_K_PACK:
         t1 = row & 1
         t2 = _shift_right(row, tl.full((), 1, tl.int64))
@@ -1673,17 +1686,15 @@ def _dot_scaled_int_float_vjp_pieces(
         in_range = holds & holds_2
     holds_3 = row < Ka
     if sa_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         sa_row = _offset(matrix, batch_axes, sa_strides[0])
         mask = in_range_2 & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < M
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
@@ -1694,7 +1705,7 @@ def _dot_scaled_int_float_vjp_pieces(
             mask_2 = in_range & holds_4 & row_inside & depth_inside
             a_taken = tl.load(a_ptr + a_offset + t2 * a_strides[2], mask_2)
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
         a_offset_2 = row * a_strides[2]
         if A_FORMAT_IS_E2M1 and not A_K_PACK:
@@ -1707,7 +1718,7 @@ def _dot_scaled_int_float_vjp_pieces(
             mask_4 = holds_3 & holds_4 & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
         if A_FORMAT_IS_E2M1:
             half = t1 if A_K_PACK else depth & 1
@@ -1752,8 +1763,8 @@ def _dot_scaled_int_float_vjp_pieces(
             t12, grad_acc, grad_right_so_far, OPERAND, PRECISION, bounded=False
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_right_pieces_ptr + position_2, grad_right_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_right_pieces_ptr + position, grad_right_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -1774,13 +1785,14 @@ def _dot_scaled_int_float_vjp_join(
     row_inside = row < rows
 
     lane_grad_right = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, mask)
         lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
     t1 = row // N
@@ -1814,9 +1826,10 @@ def _dot_scaled_int_float_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, Nb) if RAGGED else None
-    col_inside = _within(start, Nb, COLS, RAGGED)
+    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Nb, COLS, RAGGED)
+    span = (first_col, Nb) if RAGGED else None
     kb = row % Kb
     batch_2 = row // Kb
     holds = kb < K
@@ -1863,9 +1876,10 @@ def _dot_scaled_int_float_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -1918,78 +1932,74 @@ def _dot_scaled_int_float_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    if tangent_b_ptr is not None and A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t1 = row & 1
-    if tangent_b_ptr is not None:
-        holds = row < Ma
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_b_ptr is not None and A_FORMAT_IS_E2M1 and not A_K_PACK:
-        t2 = _shift_right(row, tl.full((), 1, tl.int64))
-        holds_2 = t2 >= 0
-        holds_3 = t2 < Ma
-        in_range = holds_2 & holds_3
-    if tangent_b_ptr is not None and sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-        holds_4 = col < Nb
-    if tangent_b_ptr is not None and sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
     tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(K, tl.int64), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if tangent_b_ptr is not None:
-            a_offset = a_row + row * a_strides[1]
-        if tangent_b_ptr is not None and A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
-            holds_5 = t3 >= 0
-            holds_6 = t3 < Ka
-            run_inside = run_depth < K
-            mask = holds_5 & holds_6 & holds & row_inside & run_inside
-            a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask)
-        if tangent_b_ptr is not None:
-            a_offset_2 = depth * a_strides[2]
-            holds_7 = depth < Ka
-            depth_inside = depth < K
-        if tangent_b_ptr is not None and A_FORMAT_IS_E2M1 and not A_K_PACK:
-            mask_2 = holds_7 & holds_2 & holds_3 & row_inside & depth_inside
-            a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_2)
-        if tangent_b_ptr is not None and not A_FORMAT_IS_E2M1:
-            mask_3 = holds_7 & holds & row_inside & depth_inside
-            a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_3)
-        if tangent_b_ptr is not None and sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
-        if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
-            holds_8 = depth_t < Kb
+    if tangent_b_ptr is not None:
+        holds = col < Nb
+        depth_end = tl.minimum(tl.cast(K, tl.int64), Kb)
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            t1 = row & 1
+        holds_2 = row < Ma
+        a_row = _offset(matrix, batch_axes, a_strides[0])
+        if A_FORMAT_IS_E2M1 and not A_K_PACK:
+            t2 = _shift_right(row, tl.full((), 1, tl.int64))
+            holds_3 = t2 >= 0
+            holds_4 = t2 < Ma
+            in_range = holds_3 & holds_4
+        if sa_ptr is not None:
+            sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+        if sb_ptr is not None:
+            sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        for first_depth in range(0, depth_end, DEPTH):
+            depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+            depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+            holds_5 = depth_t < Kb
             depth_t_inside = depth_t < K
-            mask_4 = holds_8 & holds_4 & col_inside & depth_t_inside
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
+            mask = holds_5 & holds & col_inside & depth_t_inside
             tangent_b_value = _widened(
-                tl.load(tangent_b_ptr + tangent_b_offset_2, mask_4), tl.float32
+                tl.load(tangent_b_ptr + tangent_b_offset_2, mask), tl.float32
             )
-        if tangent_b_ptr is not None and sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_3 >= 0) & (block_3 < G)
-            run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
-        if tangent_b_ptr is not None:
+            a_offset = a_row + row * a_strides[1]
+            if A_FORMAT_IS_E2M1 and A_K_PACK:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
+                holds_6 = t3 >= 0
+                holds_7 = t3 < Ka
+                run_inside = run_depth < K
+                mask_2 = holds_6 & holds_7 & holds_2 & row_inside & run_inside
+                a_taken = tl.load(a_ptr + a_offset + t3 * a_strides[2], mask_2)
+            a_offset_2 = depth * a_strides[2]
+            holds_8 = depth < Ka
+            depth_inside = depth < K
+            if A_FORMAT_IS_E2M1 and not A_K_PACK:
+                mask_3 = holds_8 & holds_3 & holds_4 & row_inside & depth_inside
+                a_taken_2 = tl.load(a_ptr + a_row + t2 * a_strides[1] + a_offset_2, mask_3)
+            if not A_FORMAT_IS_E2M1:
+                mask_4 = holds_8 & holds_2 & row_inside & depth_inside
+                a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
+            if sa_ptr is not None:
+                run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+                block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+                in_range_2 = (block >= 0) & (block < G)
+                run_inside_2 = run_depth_2 < K
+                sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
+                sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            if sb_ptr is not None:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+                in_range_3 = (block_2 >= 0) & (block_2 < G)
+                run_inside_3 = run_depth_t < K
+                sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
+                sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
             if A_FORMAT_IS_E2M1:
                 half = depth & 1 if A_K_PACK else t1
             if A_FORMAT_IS_E2M1 and A_K_PACK:
-                along = tl.where(holds & holds_5 & holds_6, a_taken, 0)
+                along = tl.where(holds_2 & holds_6 & holds_7, a_taken, 0)
                 along_2 = _repeated(along, RUN, 1)
             if A_FORMAT_IS_E2M1 and not A_K_PACK:
-                across = tl.where(in_range & holds_7, a_taken_2, 0)
+                across = tl.where(in_range & holds_8, a_taken_2, 0)
             if A_FORMAT_IS_E2M1:
                 t4 = along_2 if A_K_PACK else across
                 t5 = tl.where(half == 0, t4, _shift_right(t4, tl.full((), 4, A)))
@@ -1998,7 +2008,7 @@ def _dot_scaled_int_float_jvp(
                 t7 = t6 | _shift_left(nibble & 7, tl.full((), 9, tl.uint16))
                 decode_e2m1_out = t7.to(tl.float16, bitcast=True).to(tl.float32) * 16384.0
             if not A_FORMAT_IS_E2M1:
-                whole = tl.where(holds & holds_7, a_taken_3, 0)
+                whole = tl.where(holds_2 & holds_8, a_taken_3, 0)
                 convert_whole = whole.to(tl.uint8)
             if not A_FORMAT_IS_E2M1 and A_FORMAT_IS_E4M3:
                 bitcast_convert_whole = _widened(
@@ -2037,26 +2047,27 @@ def _dot_scaled_int_float_jvp(
             if sb_ptr is not None:
                 b_scale = power_4 if FAST_MATH else t16
             tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-            t17 = tl.where(depth_t_inside, tl.where(holds_8, tangent_right, 0.0), 0.0)
-            t18 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+            t17 = tl.where(depth < Kb, left, 0.0)
+            t18 = tl.where(holds_5, tangent_right, 0.0)
+            t19 = tl.where(depth_t_inside, t18, 0.0)
+            t20 = tl.where(depth_inside, t17, 0.0)
             tangent_y_product_so_far = _dot(
-                t18, t17, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+                t20, t19, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
             )
 
-    if tangent_b_ptr is not None:
-        t19 = tl.where(holds_4, tangent_y_product_so_far, 0.0)
     if tangent_acc_ptr is not None:
         tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
     mask_5 = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = (
-            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-        )
+        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
+        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_5).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_5).to(tl.float32)
     else:
         tangent_acc = 0.0
-    tangent_y = tl.cast(t19 if tangent_b_ptr is not None else 0.0, tl.float32) + tangent_acc
+    if tangent_b_ptr is not None:
+        t21 = tl.where(holds, tangent_y_product_so_far, 0.0)
+    tangent_y = tl.cast(t21 if tangent_b_ptr is not None else 0.0, tl.float32) + tangent_acc
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_5)
 
 
@@ -2075,13 +2086,13 @@ def _dot_scaled_int_float_jvp_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
     Kb,
     Ma,
     Ka,
     G,
     Nb,
-    width,
     batch,
     A_FORMAT_IS_E2M1: tl.constexpr,
     A_K_PACK: tl.constexpr,
@@ -2104,6 +2115,10 @@ def _dot_scaled_int_float_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(K, position + width), Kb)
     if A_FORMAT_IS_E2M1 and not A_K_PACK:
         t1 = row & 1
     holds = row < Ma
@@ -2119,25 +2134,24 @@ def _dot_scaled_int_float_jvp_pieces(
     holds_4 = col < Nb
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(K, position + width), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth_t < Kb
         depth_t_inside = depth_t < K
-        tangent_b_offset = (
-            tangent_b_row + depth_t * tangent_b_strides[1] + col * tangent_b_strides[2]
-        )
+        tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         mask = holds_5 & holds_4 & col_inside & depth_t_inside
+        tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
-            tangent_b_value = _widened(tl.load(tangent_b_ptr + tangent_b_offset, mask), tl.float32)
+            tangent_b_value = _widened(
+                tl.load(tangent_b_ptr + tangent_b_offset_2, mask), tl.float32
+            )
         else:
             tangent_b_value = 0.0
         a_offset = a_row + row * a_strides[1]
         if A_FORMAT_IS_E2M1 and A_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_6 = t3 >= 0
             holds_7 = t3 < Ka
@@ -2154,18 +2168,18 @@ def _dot_scaled_int_float_jvp_pieces(
             mask_4 = holds_8 & holds & row_inside & depth_inside
             a_taken_3 = tl.load(a_ptr + a_offset + a_offset_2, mask_4)
         if sa_ptr is not None:
-            run_depth_2 = start + _thinned(DEPTH, RUN_2, 1)
-            block_2 = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth_2 = first_depth + _thinned(DEPTH, RUN_2, 1)
+            block = _shift_right(run_depth_2, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth_2 < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_3 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_3 = (block_2 >= 0) & (block_2 < G)
             run_inside_3 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_3 & col_inside & run_inside_3)
         if A_FORMAT_IS_E2M1:
             half = depth & 1 if A_K_PACK else t1
@@ -2221,11 +2235,12 @@ def _dot_scaled_int_float_jvp_pieces(
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t16
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t17 = tl.where(depth_t_inside, tl.where(holds_5, tangent_right, 0.0), 0.0)
+        t17 = tl.where(holds_5, tangent_right, 0.0)
         t18 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        t19 = tl.where(depth_t_inside, t17, 0.0)
         tangent_y_product_so_far = _dot(
             t18,
-            tl.cast(t17, tl.float32),
+            tl.cast(t19, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
@@ -2259,15 +2274,16 @@ def _dot_scaled_int_float_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        if HAS_TANGENT_B:
+    if HAS_TANGENT_B:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, cols, COLS)
             mask = row_inside & col_inside
             position = col * rows + row
             tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+            first_col += COLS
 
     n = row % N
     if HAS_TANGENT_B:
@@ -2327,6 +2343,7 @@ def _dot_scaled_float_int_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
     if B_FORMAT_IS_E2M1 and not B_K_PACK:
         t1 = n & 1
@@ -2346,17 +2363,17 @@ def _dot_scaled_float_int_forward_vectors(
     a_row = _offset(batch, batch_axes, a_strides[0])
     if sa_ptr is not None:
         sa_row = _offset(batch, batch_axes, sa_strides[0])
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         holds_5 = col < Ka
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         mask = holds_5 & holds_4 & row_inside & col_inside
         a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
         b_offset = b_row + n * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_col = start + _thinned(COLS, RUN, 1)
+            run_col = first_col + _thinned(COLS, RUN, 1)
             t4 = _shift_right(run_col, tl.full((), 1, tl.int64))
             holds_6 = t4 >= 0
             holds_7 = t4 < Kb
@@ -2371,16 +2388,16 @@ def _dot_scaled_float_int_forward_vectors(
         if not B_FORMAT_IS_E2M1:
             mask_4 = holds_8 & holds & row_inside & col_inside
             b_taken_3 = tl.load(b_ptr + b_offset + b_offset_2, mask_4)
-        run_col_2 = start + _thinned(COLS, RUN_2, 1)
-        block_2 = _shift_right(run_col_2, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+        block = _shift_right(run_col_2, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         run_inside_2 = run_col_2 < K
         mask_5 = in_range_2 & row_inside & run_inside_2
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask_5)
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask_5)
         if B_FORMAT_IS_E2M1:
             half = col & 1 if B_K_PACK else t1
@@ -2438,7 +2455,7 @@ def _dot_scaled_float_int_forward_vectors(
             a_scale = power_4 if FAST_MATH else t17
         left = a_value * a_scale if sa_ptr is not None else a_value
         lane_y_product += tl.where(col_inside, right * left, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -2465,8 +2482,8 @@ def _dot_scaled_float_int_forward(
     rows,
     N,
     K,
-    Ma,
     Ka,
+    Ma,
     G,
     Nb,
     Kb,
@@ -2490,6 +2507,8 @@ def _dot_scaled_float_int_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -2507,24 +2526,23 @@ def _dot_scaled_float_int_forward(
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(K, tl.int64), Ka), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth < Ka
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = holds_5 & holds & row_inside & depth_inside
         a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
             t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -2543,11 +2561,11 @@ def _dot_scaled_float_int_forward(
             mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
         if sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+            in_range_4 = (block_2 >= 0) & (block_2 < G)
             run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
         a_value = tl.where(holds & holds_5, a_taken, 0.0)
         if sa_ptr is not None:
@@ -2632,13 +2650,13 @@ def _dot_scaled_float_int_forward_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
-    Ma,
     Ka,
+    Ma,
     G,
     Nb,
     Kb,
-    width,
     batch,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
@@ -2661,6 +2679,10 @@ def _dot_scaled_float_int_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(K, position + width), Ka)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -2678,26 +2700,24 @@ def _dot_scaled_float_int_forward_pieces(
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(K, position + width), Ka), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth < Ka
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         mask = holds_5 & holds & row_inside & depth_inside
         a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
             t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -2716,11 +2736,11 @@ def _dot_scaled_float_int_forward_pieces(
             mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
         if sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+            in_range_4 = (block_2 >= 0) & (block_2 < G)
             run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
         a_value = tl.where(holds & holds_5, a_taken, 0.0)
         if sa_ptr is not None:
@@ -2806,13 +2826,14 @@ def _dot_scaled_float_int_forward_join(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     t1 = row // N
@@ -2862,6 +2883,7 @@ def _dot_scaled_float_int_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < M
 
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
         t1 = row & 1
         t2 = _shift_right(row, tl.full((), 1, tl.int64))
@@ -2872,15 +2894,14 @@ def _dot_scaled_float_int_vjp_1(
         in_range = holds & holds_2
     holds_3 = row < Kb
     if sb_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
         mask = in_range_2 & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
@@ -2892,7 +2913,7 @@ def _dot_scaled_float_int_vjp_1(
             b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
         b_offset_2 = b_row + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_5 = t3 >= 0
             holds_6 = t3 < Nb
@@ -2903,7 +2924,7 @@ def _dot_scaled_float_int_vjp_1(
             mask_4 = holds_3 & holds_4 & row_inside & depth_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
         if B_FORMAT_IS_E2M1:
             half = t1 if B_K_PACK else depth & 1
@@ -2963,11 +2984,11 @@ def _dot_scaled_float_int_vjp_pieces(
     rows,
     M,
     pieces,
+    width,
     N,
     Nb,
     Kb,
     G,
-    width,
     batch,
     B_FORMAT_IS_E2M1: tl.constexpr,
     B_K_PACK: tl.constexpr,
@@ -2989,6 +3010,9 @@ def _dot_scaled_float_int_vjp_pieces(
     col_inside = col < M
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
     if B_FORMAT_IS_E2M1 and B_K_PACK:
         t1 = row & 1
         t2 = _shift_right(row, tl.full((), 1, tl.int64))
@@ -2999,17 +3023,15 @@ def _dot_scaled_float_int_vjp_pieces(
         in_range = holds & holds_2
     holds_3 = row < Kb
     if sb_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range_2 = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range_2 = (block >= 0) & (block < G)
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
         mask = in_range_2 & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < N
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
@@ -3021,7 +3043,7 @@ def _dot_scaled_float_int_vjp_pieces(
             b_taken = tl.load(b_ptr + b_row + t2 * b_strides[1] + b_offset, mask_2)
         b_offset_2 = b_row + row * b_strides[1]
         if B_FORMAT_IS_E2M1 and not B_K_PACK:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
             t3 = _shift_right(run_depth, tl.full((), 1, tl.int64))
             holds_5 = t3 >= 0
             holds_6 = t3 < Nb
@@ -3032,7 +3054,7 @@ def _dot_scaled_float_int_vjp_pieces(
             mask_4 = holds_3 & holds_4 & row_inside & depth_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_4)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
         if B_FORMAT_IS_E2M1:
             half = t1 if B_K_PACK else depth & 1
@@ -3075,8 +3097,8 @@ def _dot_scaled_float_int_vjp_pieces(
         t12 = tl.where(depth_inside, right, 0.0)
         grad_left_so_far = _dot(t12, grad_acc, grad_left_so_far, OPERAND, PRECISION, bounded=False)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * M + col
-    tl.store(grad_left_pieces_ptr + position_2, grad_left_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * M + col
+    tl.store(grad_left_pieces_ptr + position, grad_left_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -3097,13 +3119,14 @@ def _dot_scaled_float_int_vjp_join(
     row_inside = row < rows
 
     lane_grad_left = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, mask)
         lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
     t1 = row // M
@@ -3137,9 +3160,10 @@ def _dot_scaled_float_int_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, Ka) if RAGGED else None
-    col_inside = _within(start, Ka, COLS, RAGGED)
+    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Ka, COLS, RAGGED)
+    span = (first_col, Ka) if RAGGED else None
     batch_2 = row // Ma
     ma = row % Ma
     holds = col < K
@@ -3186,9 +3210,10 @@ def _dot_scaled_float_int_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -3241,73 +3266,70 @@ def _dot_scaled_float_int_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
     if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
         holds = row < Ma
-    if tangent_a_ptr is not None and sa_ptr is not None:
-        sa_row = _offset(matrix, batch_axes, sa_strides[0])
-    if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and not B_K_PACK:
-        t1 = col & 1
-    if tangent_a_ptr is not None:
+        depth_end = tl.minimum(tl.cast(K, tl.int64), Ka)
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        if sa_ptr is not None:
+            sa_row = _offset(matrix, batch_axes, sa_strides[0])
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            t1 = col & 1
         holds_2 = col < Nb
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and not B_K_PACK:
-        run_col = first_col + _thinned(COLS, RUN_2, 1)
-        t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
-        holds_3 = t2 >= 0
-        holds_4 = t2 < Nb
-        in_range = holds_3 & holds_4
-        run_inside = run_col < N
-    if tangent_a_ptr is not None and sb_ptr is not None:
-        sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(K, tl.int64), Ka), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if tangent_a_ptr is not None:
+        if B_FORMAT_IS_E2M1 and not B_K_PACK:
+            run_col = first_col + _thinned(COLS, RUN_2, 1)
+            t2 = _shift_right(run_col, tl.full((), 1, tl.int64))
+            holds_3 = t2 >= 0
+            holds_4 = t2 < Nb
+            in_range = holds_3 & holds_4
+            run_inside = run_col < N
+        if sb_ptr is not None:
+            sb_row = _offset(matrix, batch_axes, sb_strides[0])
+        for first_depth in range(0, depth_end, DEPTH):
+            depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+            depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
             holds_5 = depth < Ka
             depth_inside = depth < K
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
             mask = holds_5 & holds & row_inside & depth_inside
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
-        if tangent_a_ptr is not None and sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
-            run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
-            sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
-        if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
-            t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
-        if tangent_a_ptr is not None:
+            tangent_a_value = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+            )
+            if sa_ptr is not None:
+                run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+                block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+                in_range_2 = (block >= 0) & (block < G)
+                run_inside_2 = run_depth < K
+                sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
+                sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
+                t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
             b_offset = col * b_strides[2]
-        if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and B_K_PACK:
-            holds_6 = t3 >= 0
-            holds_7 = t3 < Kb
-            run_inside_3 = run_depth_t < K
-            mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
-            b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
-        if tangent_a_ptr is not None:
+            if B_FORMAT_IS_E2M1 and B_K_PACK:
+                holds_6 = t3 >= 0
+                holds_7 = t3 < Kb
+                run_inside_3 = run_depth_t < K
+                mask_2 = holds_6 & holds_7 & holds_2 & col_inside & run_inside_3
+                b_taken = tl.load(b_ptr + b_row + t3 * b_strides[1] + b_offset, mask_2)
             b_offset_2 = b_row + depth_t * b_strides[1]
             holds_8 = depth_t < Kb
             depth_t_inside = depth_t < K
-        if tangent_a_ptr is not None and B_FORMAT_IS_E2M1 and not B_K_PACK:
-            in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
-            b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
-        if tangent_a_ptr is not None and not B_FORMAT_IS_E2M1:
-            mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
-            b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
-        if tangent_a_ptr is not None and sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_3 >= 0) & (block_3 < G)
-            run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
-            sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
-        if tangent_a_ptr is not None:
+            if B_FORMAT_IS_E2M1 and not B_K_PACK:
+                in_range_3 = holds_8 & holds_3 & holds_4 & run_inside & depth_t_inside
+                b_taken_2 = tl.load(b_ptr + b_offset_2 + t2 * b_strides[2], in_range_3)
+            if not B_FORMAT_IS_E2M1:
+                mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
+                b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
+            if sb_ptr is not None:
+                run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
+                block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+                in_range_4 = (block_2 >= 0) & (block_2 < G)
+                run_inside_4 = run_depth_t_2 < K
+                sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
+                sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
             if sa_ptr is not None:
                 t4 = tl.where(in_range_2, sa_taken, 127)
                 t5 = _shift_left(t4.to(tl.uint32), tl.full((), 23, tl.uint32))
@@ -3363,26 +3385,27 @@ def _dot_scaled_float_int_jvp(
             if sb_ptr is not None:
                 b_scale = power_4 if FAST_MATH else t16
             right = b_value * b_scale if sb_ptr is not None else b_value
-            t17 = tl.where(depth_inside, tl.where(holds_5, tangent_left, 0.0), 0.0)
-            t18 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+            t17 = tl.where(holds_5, tangent_left, 0.0)
+            t18 = tl.where(depth_t < Ka, right, 0.0)
+            t19 = tl.where(depth_t_inside, t18, 0.0)
+            t20 = tl.where(depth_inside, t17, 0.0)
             tangent_y_product_so_far = _dot(
-                t17, t18, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+                t20, t19, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
             )
 
-    if tangent_a_ptr is not None:
-        t19 = tl.where(holds, tangent_y_product_so_far, 0.0)
     if tangent_acc_ptr is not None:
         tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
     mask_4 = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = (
-            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-        )
+        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
+        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
     if tangent_acc_ptr is not None:
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_4).to(tl.float32)
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_4).to(tl.float32)
     else:
         tangent_acc = 0.0
-    tangent_y = tl.cast(t19 if tangent_a_ptr is not None else 0.0, tl.float32) + tangent_acc
+    if tangent_a_ptr is not None:
+        t21 = tl.where(holds, tangent_y_product_so_far, 0.0)
+    tangent_y = tl.cast(t21 if tangent_a_ptr is not None else 0.0, tl.float32) + tangent_acc
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_4)
 
 
@@ -3401,13 +3424,13 @@ def _dot_scaled_float_int_jvp_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
     Ka,
     Ma,
     G,
     Nb,
     Kb,
-    width,
     batch,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
@@ -3430,6 +3453,10 @@ def _dot_scaled_float_int_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(K, position + width), Ka)
     tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     holds = row < Ma
     if sa_ptr is not None:
@@ -3447,29 +3474,30 @@ def _dot_scaled_float_int_jvp_pieces(
         run_inside = run_col < N
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(K, position + width), Ka), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_5 = depth < Ka
         depth_inside = depth < K
-        tangent_a_offset = tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
+        tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+        tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
         mask = holds_5 & holds & row_inside & depth_inside
         if tangent_a_ptr is not None:
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
+            tangent_a_value = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+            )
         else:
             tangent_a_value = 0.0
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range_2 = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range_2 = (block >= 0) & (block < G)
             run_inside_2 = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range_2 & row_inside & run_inside_2)
         if B_FORMAT_IS_E2M1 and B_K_PACK:
-            run_depth_t = start + _thinned(DEPTH, RUN_2, 0)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN_2, 0)
             t3 = _shift_right(run_depth_t, tl.full((), 1, tl.int64))
         b_offset = col * b_strides[2]
         if B_FORMAT_IS_E2M1 and B_K_PACK:
@@ -3488,11 +3516,11 @@ def _dot_scaled_float_int_jvp_pieces(
             mask_3 = holds_8 & holds_2 & col_inside & depth_t_inside
             b_taken_3 = tl.load(b_ptr + b_offset_2 + b_offset, mask_3)
         if sb_ptr is not None:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
-            in_range_4 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t_2, tl.full((), 5, tl.int64))
+            in_range_4 = (block_2 >= 0) & (block_2 < G)
             run_inside_4 = run_depth_t_2 < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_4 & col_inside & run_inside_4)
         if sa_ptr is not None:
             t4 = tl.where(in_range_2, sa_taken, 127)
@@ -3549,11 +3577,13 @@ def _dot_scaled_float_int_jvp_pieces(
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t16
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t17 = tl.where(depth_inside, tl.where(holds_5, tangent_left, 0.0), 0.0)
-        t18 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+        t17 = tl.where(holds_5, tangent_left, 0.0)
+        t18 = tl.where(depth_t < Ka, right, 0.0)
+        t19 = tl.where(depth_t_inside, t18, 0.0)
+        t20 = tl.where(depth_inside, t17, 0.0)
         tangent_y_product_so_far = _dot(
-            tl.cast(t17, tl.float32),
-            t18,
+            tl.cast(t20, tl.float32),
+            t19,
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
@@ -3587,15 +3617,16 @@ def _dot_scaled_float_int_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        if HAS_TANGENT_A:
+    if HAS_TANGENT_A:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, cols, COLS)
             mask = row_inside & col_inside
             position = col * rows + row
             tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+            first_col += COLS
 
     t1 = row // N
     m = t1 % M
@@ -3650,6 +3681,7 @@ def _dot_scaled_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
     t1 = row // N
     m = t1 % M
     holds = m < Ma
@@ -3662,10 +3694,10 @@ def _dot_scaled_forward_vectors(
     b_row = _offset(batch, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(batch, batch_axes, sb_strides[0])
-    lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         holds_3 = col < Ka
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         mask = holds_3 & holds & row_inside & col_inside
@@ -3674,16 +3706,16 @@ def _dot_scaled_forward_vectors(
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         mask_2 = holds_4 & holds_2 & row_inside & col_inside
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
-        run_col = start + _thinned(COLS, RUN, 1)
-        block_2 = _shift_right(run_col, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
+        run_col = first_col + _thinned(COLS, RUN, 1)
+        block = _shift_right(run_col, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
         run_inside = run_col < K
         mask_3 = in_range & row_inside & run_inside
         if sa_ptr is not None:
-            sa_offset = sa_row + m * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + m * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask_3)
         if sb_ptr is not None:
-            sb_offset = sb_row + n * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + n * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask_3)
         a_value = tl.where(holds & holds_3, a_taken, 0.0)
         if sa_ptr is not None:
@@ -3714,7 +3746,7 @@ def _dot_scaled_forward_vectors(
             b_scale = power_4 if FAST_MATH else t9
         right = b_value * b_scale if sb_ptr is not None else b_value
         lane_y_product += tl.where(col_inside, left * right, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     acc_row = _offset(batch, batch_axes, acc_strides[0])
@@ -3741,11 +3773,11 @@ def _dot_scaled_forward(
     rows,
     N,
     K,
-    Ma,
     Ka,
+    Kb,
+    Ma,
     G,
     Nb,
-    Kb,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -3761,6 +3793,8 @@ def _dot_scaled_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -3769,10 +3803,9 @@ def _dot_scaled_forward(
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_3 = depth < Ka
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
@@ -3784,18 +3817,18 @@ def _dot_scaled_forward(
         mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_2 >= 0) & (block_2 < G)
             run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
         a_value = tl.where(holds & holds_3, a_taken, 0.0)
         if sa_ptr is not None:
@@ -3852,13 +3885,13 @@ def _dot_scaled_forward_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
-    Ma,
     Ka,
+    Kb,
+    Ma,
     G,
     Nb,
-    Kb,
-    width,
     batch,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
@@ -3876,6 +3909,10 @@ def _dot_scaled_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -3884,14 +3921,10 @@ def _dot_scaled_forward_pieces(
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
-    y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_3 = depth < Ka
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
@@ -3903,18 +3936,18 @@ def _dot_scaled_forward_pieces(
         mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_2 >= 0) & (block_2 < G)
             run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
         a_value = tl.where(holds & holds_3, a_taken, 0.0)
         if sa_ptr is not None:
@@ -3972,13 +4005,14 @@ def _dot_scaled_forward_join(
     row_inside = row < rows
 
     lane_y_product = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         y_product_pieces = tl.load(y_product_pieces_ptr + col * rows + row, mask)
         lane_y_product += tl.where(col_inside, y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_product = tl.sum(lane_y_product, 1, keep_dims=True)
     t1 = row // N
@@ -4023,18 +4057,19 @@ def _dot_scaled_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < M
 
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(N, tl.int64), Nb)
     holds = row < Kb
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
         mask = in_range & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(N, tl.int64), Nb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_2 = depth < Nb
         depth_inside = depth < N
         b_offset = b_row + row * b_strides[1] + depth * b_strides[2]
@@ -4044,7 +4079,7 @@ def _dot_scaled_vjp_1(
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
         b_value = tl.where(holds_2 & holds, b_taken, 0.0)
         if sb_ptr is not None:
@@ -4077,11 +4112,11 @@ def _dot_scaled_vjp_pieces_1(
     rows,
     M,
     pieces,
+    width,
     N,
     Nb,
     Kb,
     G,
-    width,
     batch,
     FAST_MATH: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -4098,20 +4133,22 @@ def _dot_scaled_vjp_pieces_1(
     col_inside = col < M
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(N, position + width), Nb)
     holds = row < Kb
     b_row = _offset(matrix, batch_axes, b_strides[0])
     if sb_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
         sb_row = _offset(matrix, batch_axes, sb_strides[0])
         mask = in_range & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_left_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(N, position + width), Nb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_2 = depth < Nb
         depth_inside = depth < N
         b_offset = b_row + row * b_strides[1] + depth * b_strides[2]
@@ -4121,7 +4158,7 @@ def _dot_scaled_vjp_pieces_1(
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[2] + col * grad_y_strides[1]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sb_ptr is not None:
-            sb_offset = sb_row + depth * sb_strides[1] + block_2 * sb_strides[2]
+            sb_offset = sb_row + depth * sb_strides[1] + block * sb_strides[2]
             sb_taken = tl.load(sb_ptr + sb_offset, mask & depth_inside)
         b_value = tl.where(holds_2 & holds, b_taken, 0.0)
         if sb_ptr is not None:
@@ -4159,13 +4196,14 @@ def _dot_scaled_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_left = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_left_pieces = tl.load(grad_left_pieces_ptr + col * rows + row, mask)
         lane_grad_left += tl.where(col_inside, grad_left_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_left = tl.sum(lane_grad_left, 1, keep_dims=True)
     t1 = row // M
@@ -4206,18 +4244,19 @@ def _dot_scaled_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.cast(M, tl.int64), Ma)
     holds = row < Ka
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
         sa_row = _offset(matrix, batch_axes, sa_strides[0])
         mask = in_range & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.cast(M, tl.int64), Ma), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_2 = depth < Ma
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
@@ -4227,7 +4266,7 @@ def _dot_scaled_vjp_2(
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
         a_value = tl.where(holds_2 & holds, a_taken, 0.0)
         if sa_ptr is not None:
@@ -4260,11 +4299,11 @@ def _dot_scaled_vjp_pieces_2(
     rows,
     N,
     pieces,
+    width_2,
     M,
     Ma,
     Ka,
     G,
-    width_2,
     batch,
     FAST_MATH: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -4281,20 +4320,22 @@ def _dot_scaled_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width_2
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(M, position + width_2), Ma)
     holds = row < Ka
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
-        block_2 = _shift_right(row, tl.full((), 5, tl.int64))
-        in_range = (block_2 >= 0) & (block_2 < G)
+        block = _shift_right(row, tl.full((), 5, tl.int64))
+        in_range = (block >= 0) & (block < G)
         sa_row = _offset(matrix, batch_axes, sa_strides[0])
         mask = in_range & row_inside
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_right_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width_2
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(first, tl.minimum(tl.minimum(M, position + width_2), Ma), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_2 = depth < Ma
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
@@ -4304,7 +4345,7 @@ def _dot_scaled_vjp_pieces_2(
         grad_y_offset = grad_y_row + depth_t * grad_y_strides[1] + col * grad_y_strides[2]
         grad_acc = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         if sa_ptr is not None:
-            sa_offset = sa_row + depth * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + depth * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, mask & depth_inside)
         a_value = tl.where(holds_2 & holds, a_taken, 0.0)
         if sa_ptr is not None:
@@ -4342,13 +4383,14 @@ def _dot_scaled_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_right = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_right_pieces = tl.load(grad_right_pieces_ptr + col * rows + row, mask)
         lane_grad_right += tl.where(col_inside, grad_right_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_right = tl.sum(lane_grad_right, 1, keep_dims=True)
     t1 = row // N
@@ -4382,9 +4424,10 @@ def _dot_scaled_vjp_3(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, Ka, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, Ka) if RAGGED else None
-    col_inside = _within(start, Ka, COLS, RAGGED)
+    first_col = _first_column(first_row, Ka, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Ka, COLS, RAGGED)
+    span = (first_col, Ka) if RAGGED else None
     batch_2 = row // Ma
     ma = row % Ma
     holds = col < K
@@ -4437,9 +4480,10 @@ def _dot_scaled_vjp_4(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, Nb, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, Nb) if RAGGED else None
-    col_inside = _within(start, Nb, COLS, RAGGED)
+    first_col = _first_column(first_row, Nb, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, Nb, COLS, RAGGED)
+    span = (first_col, Nb) if RAGGED else None
     kb = row % Kb
     batch_2 = row // Kb
     holds = kb < K
@@ -4486,9 +4530,10 @@ def _dot_scaled_vjp_5(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     batch = row // M
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     m = row % M
@@ -4520,9 +4565,9 @@ def _dot_scaled_jvp(
     rows,
     N,
     K,
+    Ka,
     Kb,
     Ma,
-    Ka,
     G,
     Nb,
     FAST_MATH: tl.constexpr,
@@ -4540,6 +4585,9 @@ def _dot_scaled_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    depth_end = tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -4552,22 +4600,19 @@ def _dot_scaled_jvp(
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, tl.minimum(tl.minimum(tl.cast(K, tl.int64), Ka), Kb), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_3 = depth < Ka
         depth_inside = depth < K
         mask = holds_3 & holds & row_inside & depth_inside
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         holds_4 = depth_t < Kb
         depth_t_inside = depth_t < K
         mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
         if tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(
@@ -4576,28 +4621,29 @@ def _dot_scaled_jvp(
         else:
             tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
         if tangent_a_ptr is not None:
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
+            tangent_a_value = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+            )
         else:
             tangent_a_value = 0.0
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_2 >= 0) & (block_2 < G)
             run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
         a_value = tl.where(holds & holds_3, a_taken, 0.0)
         if sa_ptr is not None:
@@ -4626,11 +4672,12 @@ def _dot_scaled_jvp(
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t8
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t9 = tl.where(depth_t_inside, tl.where(holds_4, tangent_right, 0.0), 0.0)
+        t9 = tl.where(holds_4, tangent_right, 0.0)
         t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        t11 = tl.where(depth_t_inside, t9, 0.0)
         tangent_y_product_so_far = _dot(
             t10,
-            tl.cast(t9, tl.float32),
+            tl.cast(t11, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
@@ -4639,11 +4686,13 @@ def _dot_scaled_jvp(
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
         b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t11 = tl.where(depth_inside, tl.where(holds_3, tangent_left, 0.0), 0.0)
-        t12 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+        t12 = tl.where(holds_3, tangent_left, 0.0)
+        t13 = tl.where(depth_t < Ka, right, 0.0)
+        t14 = tl.where(depth_t_inside, t13, 0.0)
+        t15 = tl.where(depth_inside, t12, 0.0)
         tangent_y_product_so_far_2 = _dot(
-            tl.cast(t11, tl.float32),
-            t12,
+            tl.cast(t15, tl.float32),
+            t14,
             tangent_y_product_so_far_2,
             OPERAND,
             PRECISION,
@@ -4652,17 +4701,16 @@ def _dot_scaled_jvp(
 
     holds_7 = holds & tl.cast(tangent_a_ptr is not None, tl.int1)
     holds_8 = holds_2 & tl.cast(tangent_b_ptr is not None, tl.int1)
-    t13 = tl.where(holds_7, tangent_y_product_so_far_2, 0.0)
-    t14 = t13 + tl.where(holds_8, tangent_y_product_so_far, 0.0)
+    t16 = tl.where(holds_7, tangent_y_product_so_far_2, 0.0)
+    t17 = t16 + tl.where(holds_8, tangent_y_product_so_far, 0.0)
     if tangent_acc_ptr is not None:
         tangent_acc_row = _offset(matrix, batch_axes, tangent_acc_strides[0])
     mask_3 = row_inside & col_inside
     if tangent_acc_ptr is not None:
-        tangent_acc_offset = (
-            tangent_acc_row + row * tangent_acc_strides[1] + col * tangent_acc_strides[2]
-        )
-        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset, mask_3).to(tl.float32)
-    tangent_y = t14 + tangent_acc if tangent_acc_ptr is not None else t14
+        tangent_acc_offset = tangent_acc_row + row * tangent_acc_strides[1]
+        tangent_acc_offset_2 = tangent_acc_offset + col * tangent_acc_strides[2]
+        tangent_acc = tl.load(tangent_acc_ptr + tangent_acc_offset_2, mask_3).to(tl.float32)
+    tangent_y = t17 + tangent_acc if tangent_acc_ptr is not None else t17
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, mask_3)
 
 
@@ -4686,13 +4734,13 @@ def _dot_scaled_jvp_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
+    Ka,
     Kb,
     Ma,
-    Ka,
     G,
     Nb,
-    width,
     batch,
     FAST_MATH: tl.constexpr,
     RUN: tl.constexpr,
@@ -4710,6 +4758,11 @@ def _dot_scaled_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    depth_end = tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb)
     holds = row < Ma
     a_row = _offset(matrix, batch_axes, a_strides[0])
     if sa_ptr is not None:
@@ -4722,26 +4775,20 @@ def _dot_scaled_jvp_pieces(
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width
-    first = _rounded_down(tl.maximum(position, 0), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.minimum(tl.minimum(K, position + width), Ka), Kb), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         holds_3 = depth < Ka
         depth_inside = depth < K
         mask = holds_3 & holds & row_inside & depth_inside
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a_taken = _widened(tl.load(a_ptr + a_offset, mask), tl.float32)
-        if tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         holds_4 = depth_t < Kb
         depth_t_inside = depth_t < K
         mask_2 = holds_4 & holds_2 & col_inside & depth_t_inside
         if tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_b_ptr is not None:
             tangent_b_value = _widened(
@@ -4750,28 +4797,29 @@ def _dot_scaled_jvp_pieces(
         else:
             tangent_b_value = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = tangent_a_offset + depth * tangent_a_strides[2]
         if tangent_a_ptr is not None:
-            tangent_a_value = _widened(tl.load(tangent_a_ptr + tangent_a_offset, mask), tl.float32)
+            tangent_a_value = _widened(
+                tl.load(tangent_a_ptr + tangent_a_offset_2, mask), tl.float32
+            )
         else:
             tangent_a_value = 0.0
         b_offset = b_row + depth_t * b_strides[1] + col * b_strides[2]
         b_taken = _widened(tl.load(b_ptr + b_offset, mask_2), tl.float32)
         if sa_ptr is not None:
-            run_depth = start + _thinned(DEPTH, RUN, 1)
-            block_2 = _shift_right(run_depth, tl.full((), 5, tl.int64))
-            in_range = (block_2 >= 0) & (block_2 < G)
+            run_depth = first_depth + _thinned(DEPTH, RUN, 1)
+            block = _shift_right(run_depth, tl.full((), 5, tl.int64))
+            in_range = (block >= 0) & (block < G)
             run_inside = run_depth < K
-            sa_offset = sa_row + row * sa_strides[1] + block_2 * sa_strides[2]
+            sa_offset = sa_row + row * sa_strides[1] + block * sa_strides[2]
             sa_taken = tl.load(sa_ptr + sa_offset, in_range & row_inside & run_inside)
         if sb_ptr is not None:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            block_3 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
-            in_range_2 = (block_3 >= 0) & (block_3 < G)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            block_2 = _shift_right(run_depth_t, tl.full((), 5, tl.int64))
+            in_range_2 = (block_2 >= 0) & (block_2 < G)
             run_inside_2 = run_depth_t < K
-            sb_offset = sb_row + block_3 * sb_strides[2] + col * sb_strides[1]
+            sb_offset = sb_row + block_2 * sb_strides[2] + col * sb_strides[1]
             sb_taken = tl.load(sb_ptr + sb_offset, in_range_2 & col_inside & run_inside_2)
         a_value = tl.where(holds & holds_3, a_taken, 0.0)
         if sa_ptr is not None:
@@ -4800,11 +4848,12 @@ def _dot_scaled_jvp_pieces(
         if sb_ptr is not None:
             b_scale = power_4 if FAST_MATH else t8
         tangent_right = tangent_b_value * b_scale if sb_ptr is not None else tangent_b_value
-        t9 = tl.where(depth_t_inside, tl.where(holds_4, tangent_right, 0.0), 0.0)
+        t9 = tl.where(holds_4, tangent_right, 0.0)
         t10 = tl.where(depth_inside, tl.where(depth < Kb, left, 0.0), 0.0)
+        t11 = tl.where(depth_t_inside, t9, 0.0)
         tangent_y_product_so_far = _dot(
             t10,
-            tl.cast(t9, tl.float32),
+            tl.cast(t11, tl.float32),
             tangent_y_product_so_far,
             OPERAND,
             PRECISION,
@@ -4813,11 +4862,13 @@ def _dot_scaled_jvp_pieces(
         tangent_left = tangent_a_value * a_scale if sa_ptr is not None else tangent_a_value
         b_value = tl.where(holds_2 & holds_4, b_taken, 0.0)
         right = b_value * b_scale if sb_ptr is not None else b_value
-        t11 = tl.where(depth_inside, tl.where(holds_3, tangent_left, 0.0), 0.0)
-        t12 = tl.where(depth_t_inside, tl.where(depth_t < Ka, right, 0.0), 0.0)
+        t12 = tl.where(holds_3, tangent_left, 0.0)
+        t13 = tl.where(depth_t < Ka, right, 0.0)
+        t14 = tl.where(depth_t_inside, t13, 0.0)
+        t15 = tl.where(depth_inside, t12, 0.0)
         tangent_y_product_so_far_2 = _dot(
-            tl.cast(t11, tl.float32),
-            t12,
+            tl.cast(t15, tl.float32),
+            t14,
             tangent_y_product_so_far_2,
             OPERAND,
             PRECISION,
@@ -4856,16 +4907,17 @@ def _dot_scaled_jvp_join(
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
     lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
         tangent_y_product_pieces = tl.load(tangent_y_product_pieces_ptr + position, mask)
         lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     t1 = row // N
     m = t1 % M
@@ -5138,13 +5190,13 @@ def _forward_int_int(call, save, a, sa, b, sb, acc):
             M,
             N,
             pieces,
+            width,
             K,
             Ma,
             Ka,
             G,
             Nb,
             Kb,
-            width,
             batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
@@ -5328,11 +5380,11 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             M,
             N,
             K,
+            Kb,
             Ma,
             Ka,
             G,
             Nb,
-            Kb,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
             RUN=math.gcd(_run_length(1, 2), 8),
@@ -5370,13 +5422,13 @@ def _forward_int_float(call, save, a, sa, b, sb, acc):
             M,
             N,
             pieces,
+            width,
             K,
+            Kb,
             Ma,
             Ka,
             G,
             Nb,
-            Kb,
-            width,
             batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
@@ -5497,11 +5549,11 @@ def _vjp_int_float(call, wanted, a, sa, sb, grad_y):
             K,
             N,
             pieces,
+            width,
             M,
             Ma,
             Ka,
             G,
-            width,
             batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
@@ -5667,13 +5719,13 @@ def _jvp_int_float(
             M,
             N,
             pieces,
+            width,
             K,
             Kb,
             Ma,
             Ka,
             G,
             Nb,
-            width,
             batch,
             A_FORMAT_IS_E2M1=a_format == "e2m1",
             A_K_PACK=a_k_pack,
@@ -5792,8 +5844,8 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             M,
             N,
             K,
-            Ma,
             Ka,
+            Ma,
             G,
             Nb,
             Kb,
@@ -5834,13 +5886,13 @@ def _forward_float_int(call, save, a, sa, b, sb, acc):
             M,
             N,
             pieces,
+            width,
             K,
-            Ma,
             Ka,
+            Ma,
             G,
             Nb,
             Kb,
-            width,
             batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
@@ -5957,11 +6009,11 @@ def _vjp_float_int(call, wanted, sa, b, sb, grad_y):
             K,
             M,
             pieces,
+            width,
             N,
             Nb,
             Kb,
             G,
-            width,
             batch,
             B_FORMAT_IS_E2M1=b_format == "e2m1",
             B_K_PACK=b_k_pack,
@@ -6127,13 +6179,13 @@ def _jvp_float_int(
             M,
             N,
             pieces,
+            width,
             K,
             Ka,
             Ma,
             G,
             Nb,
             Kb,
-            width,
             batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
@@ -6245,11 +6297,11 @@ def _forward(call, save, a, sa, b, sb, acc):
             M,
             N,
             K,
-            Ma,
             Ka,
+            Kb,
+            Ma,
             G,
             Nb,
-            Kb,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
             OPERAND=operand,
@@ -6282,13 +6334,13 @@ def _forward(call, save, a, sa, b, sb, acc):
             M,
             N,
             pieces,
+            width,
             K,
-            Ma,
             Ka,
+            Kb,
+            Ma,
             G,
             Nb,
-            Kb,
-            width,
             batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),
@@ -6404,11 +6456,11 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             K,
             M,
             pieces,
+            width,
             N,
             Nb,
             Kb,
             G,
-            width,
             batch,
             FAST_MATH=fast_math,
             OPERAND=operand,
@@ -6484,11 +6536,11 @@ def _vjp(call, wanted, a, sa, b, sb, grad_y):
             K,
             N,
             pieces_2,
+            width_2,
             M,
             Ma,
             Ka,
             G,
-            width_2,
             batch,
             FAST_MATH=fast_math,
             OPERAND=operand,
@@ -6623,9 +6675,9 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
         if K >= 4096 and batch * ((M + 127) // 128) * ((N + 127) // 128) < 33
         else None
     )
+    Ka = call.size["Ka"]
     Kb = call.size["Kb"]
     Ma = call.size["Ma"]
-    Ka = call.size["Ka"]
     G = call.size["G"]
     Nb = call.size["Nb"]
     fast_math = call.params["fast_math"]
@@ -6654,9 +6706,9 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             M,
             N,
             K,
+            Ka,
             Kb,
             Ma,
-            Ka,
             G,
             Nb,
             FAST_MATH=fast_math,
@@ -6692,13 +6744,13 @@ def _jvp(call, a, sa, b, sb, acc, tangent_a, tangent_sa, tangent_b, tangent_sb, 
             M,
             N,
             pieces,
+            width,
             K,
+            Ka,
             Kb,
             Ma,
-            Ka,
             G,
             Nb,
-            width,
             batch,
             FAST_MATH=fast_math,
             RUN=math.gcd(_run_length(1, 32), 8),

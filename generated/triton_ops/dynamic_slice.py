@@ -86,14 +86,14 @@ def _dynamic_slice_bool_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -103,7 +103,22 @@ def _dynamic_slice_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -114,13 +129,11 @@ def _dynamic_slice_bool_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = a_inside & x_taken
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -135,14 +148,14 @@ def _dynamic_slice_int_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -152,7 +165,22 @@ def _dynamic_slice_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -163,13 +191,11 @@ def _dynamic_slice_int_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -184,14 +210,14 @@ def _dynamic_slice_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -202,7 +228,22 @@ def _dynamic_slice_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -213,13 +254,11 @@ def _dynamic_slice_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -234,14 +273,14 @@ def _dynamic_slice_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -252,7 +291,22 @@ def _dynamic_slice_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        t2 = col // a_pitch[r] % a_shape[r] - start
+        b += t2 * b_pitch[r]
+
+    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -263,13 +317,11 @@ def _dynamic_slice_vjp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start_2
-        b += t2 * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        t2 = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((t2 >= 0) & (t2 < b_shape[r]))
-    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
 
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
     grad_x_2 = tl.where(b_inside, grad_x, 0.0)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
@@ -284,14 +336,14 @@ def _dynamic_slice_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -302,7 +354,22 @@ def _dynamic_slice_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -313,13 +380,11 @@ def _dynamic_slice_jvp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
 
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     mask = row_inside & col_inside
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, mask)
@@ -335,14 +400,14 @@ def _dynamic_slice_complex_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -353,7 +418,22 @@ def _dynamic_slice_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -364,13 +444,11 @@ def _dynamic_slice_complex_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
 
+    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
     x_taken = x[0].to(COMPUTE)
     y_real = tl.where(a_inside, x_taken, 0.0)
     x_taken_2 = x[1].to(COMPUTE)
@@ -388,14 +466,14 @@ def _dynamic_slice_complex_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -406,7 +484,22 @@ def _dynamic_slice_complex_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        t2 = col // a_pitch[r] % a_shape[r] - start
+        b += t2 * b_pitch[r]
+
+    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -417,13 +510,11 @@ def _dynamic_slice_complex_vjp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        t2 = col // a_pitch[r] % a_shape[r] - start_2
-        b += t2 * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        t2 = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((t2 >= 0) & (t2 < b_shape[r]))
-    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
 
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
     grad_x_real = grad_y[0].to(COMPUTE)
     grad_x_real_2 = tl.where(b_inside, grad_x_real, 0.0)
     grad_x_imag = grad_y[1].to(COMPUTE)
@@ -441,14 +532,14 @@ def _dynamic_slice_complex_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -459,7 +550,22 @@ def _dynamic_slice_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -470,13 +576,11 @@ def _dynamic_slice_complex_jvp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
 
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
     tangent_y_real = tangent_x[0].to(COMPUTE)
     tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
     tangent_y_imag = tangent_x[1].to(COMPUTE)
@@ -529,14 +633,14 @@ def _forward_bool(call, save, x, starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -570,14 +674,14 @@ def _forward_int(call, save, x, starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -612,14 +716,14 @@ def _forward(call, save, x, starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -659,14 +763,14 @@ def _vjp(call, wanted, starts, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -704,14 +808,14 @@ def _jvp(call, x, starts, tangent_x, tangent_starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -746,14 +850,14 @@ def _forward_complex(call, save, x, starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -792,14 +896,14 @@ def _vjp_complex(call, wanted, starts, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -836,14 +940,14 @@ def _jvp_complex(call, x, starts, tangent_x, tangent_starts):
         call.merged["A"],
         1,
         B,
+        R,
         entries,
         V,
         from_a_shape,
         b_pitch,
         b_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

@@ -90,14 +90,14 @@ def _dynamic_update_slice_bool_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -107,7 +107,22 @@ def _dynamic_update_slice_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -118,15 +133,13 @@ def _dynamic_update_slice_bool_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
-        b += source * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = (b_inside & u_taken) | ((tl.where(b_inside, b, -1) < 0) & x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -144,14 +157,14 @@ def _dynamic_update_slice_int_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -161,7 +174,22 @@ def _dynamic_update_slice_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -172,15 +200,13 @@ def _dynamic_update_slice_int_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
-        b += source * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -198,14 +224,14 @@ def _dynamic_update_slice_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -216,7 +242,22 @@ def _dynamic_update_slice_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -227,15 +268,13 @@ def _dynamic_update_slice_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
-        b += source * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -250,15 +289,15 @@ def _dynamic_update_slice_vjp_1(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
     b_shape,
-    R: tl.constexpr,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -267,9 +306,9 @@ def _dynamic_update_slice_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-
     all_hold = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -280,9 +319,10 @@ def _dynamic_update_slice_vjp_1(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+
     grad_x_2 = tl.where(all_hold, 0.0, grad_x)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
@@ -297,14 +337,14 @@ def _dynamic_update_slice_vjp_2(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -315,7 +355,22 @@ def _dynamic_update_slice_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -326,13 +381,11 @@ def _dynamic_update_slice_vjp_2(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
-    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
 
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
     grad_u_2 = tl.where(a_inside, grad_u, 0.0)
     tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
 
@@ -350,14 +403,14 @@ def _dynamic_update_slice_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -368,20 +421,24 @@ def _dynamic_update_slice_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-            starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+            starts_offset = tl.cast(r, tl.int64) * starts_strides[0]
+            starts_taken = tl.load(starts_ptr + starts_offset, in_range)
             t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
             convert_t1 = t1.to(tl.int64)
             has_top_bit = convert_t1 < 0
             is_natural = t1 >= tl.full((), 0, I_2)
             is_huge = has_top_bit & is_natural
             raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-            start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-            source = col // a_pitch[r] % a_shape[r] - start_2
+            start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+            source = col // a_pitch[r] % a_shape[r] - start
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -393,9 +450,10 @@ def _dynamic_update_slice_jvp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
         mask = b_inside & col_inside
     if tangent_u_ptr is not None:
@@ -408,7 +466,6 @@ def _dynamic_update_slice_jvp(
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
     else:
         tangent_x = 0.0
-
     tangent_y = tl.where(b_inside, tangent_u_taken, tangent_x)
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
@@ -426,14 +483,14 @@ def _dynamic_update_slice_complex_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -444,7 +501,22 @@ def _dynamic_update_slice_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
+        b += source * b_pitch[r]
+
+    u_offset = _offset(b, b_axes, u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -455,15 +527,13 @@ def _dynamic_update_slice_complex_forward(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
-        b += source * b_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    u_offset = _offset(b, b_axes, u_strides[0])
+
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
-
     u_taken = u[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
     y_real = tl.where(b_inside, u_taken, x_real)
@@ -483,13 +553,13 @@ def _dynamic_update_slice_complex_vjp_1(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
     b_shape,
-    R: tl.constexpr,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -500,9 +570,9 @@ def _dynamic_update_slice_complex_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
-
     all_hold = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -513,9 +583,10 @@ def _dynamic_update_slice_complex_vjp_1(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_x_real = tl.where(all_hold, 0.0, grad_y_real)
     grad_y_imag = grad_y[1].to(COMPUTE)
@@ -533,14 +604,14 @@ def _dynamic_update_slice_complex_vjp_2(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     entries,
     V,
     from_a_shape,
     b_pitch,
     b_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -551,7 +622,22 @@ def _dynamic_update_slice_complex_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
+        starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+        t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
+        a += position * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
@@ -562,13 +648,11 @@ def _dynamic_update_slice_complex_vjp_2(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        position = start_2 + col // b_pitch[r] % b_shape[r]
-        a += position * a_pitch[r]
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        position = start + col // b_pitch[r] % b_shape[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
 
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
     grad_u_real = grad_y[0].to(COMPUTE)
     grad_u_real_2 = tl.where(a_inside, grad_u_real, 0.0)
     grad_u_imag = grad_y[1].to(COMPUTE)
@@ -589,14 +673,14 @@ def _dynamic_update_slice_complex_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     entries,
     V,
     from_a_shape,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -607,20 +691,24 @@ def _dynamic_update_slice_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             in_range = (tl.cast(r, tl.int64) >= 0) & (tl.cast(r, tl.int64) < V)
-            starts_taken = tl.load(starts_ptr + tl.cast(r, tl.int64) * starts_strides[0], in_range)
+            starts_offset = tl.cast(r, tl.int64) * starts_strides[0]
+            starts_taken = tl.load(starts_ptr + starts_offset, in_range)
             t1 = tl.where(tl.cast(entries[r], tl.int64) != 0, starts_taken, 0)
             convert_t1 = t1.to(tl.int64)
             has_top_bit = convert_t1 < 0
             is_natural = t1 >= tl.full((), 0, I_2)
             is_huge = has_top_bit & is_natural
             raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-            start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-            source = col // a_pitch[r] % a_shape[r] - start_2
+            start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+            source = col // a_pitch[r] % a_shape[r] - start
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -632,15 +720,15 @@ def _dynamic_update_slice_complex_jvp(
         is_natural = t1 >= tl.full((), 0, I_2)
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
-        start_2 = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        source = col // a_pitch[r] % a_shape[r] - start_2
+        start = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        source = col // a_pitch[r] % a_shape[r] - start
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_offset, b_inside & col_inside)
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
-
     if tangent_u_ptr is not None:
         tangent_u_taken = tangent_u[0].to(COMPUTE)
     if tangent_x_ptr is not None:
@@ -704,14 +792,14 @@ def _forward_bool(call, save, x, u, starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -748,14 +836,14 @@ def _forward_int(call, save, x, u, starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -793,14 +881,14 @@ def _forward(call, save, x, u, starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -843,15 +931,15 @@ def _vjp(call, wanted, starts, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             entries,
             V,
             from_a_shape,
             b_shape,
-            R,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -869,14 +957,14 @@ def _vjp(call, wanted, starts, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             entries,
             V,
             from_a_shape,
             b_pitch,
             b_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -917,14 +1005,14 @@ def _jvp(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -962,14 +1050,14 @@ def _forward_complex(call, save, x, u, starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1011,13 +1099,13 @@ def _vjp_complex(call, wanted, starts, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             entries,
             V,
             from_a_shape,
             b_shape,
-            R,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1036,14 +1124,14 @@ def _vjp_complex(call, wanted, starts, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             entries,
             V,
             from_a_shape,
             b_pitch,
             b_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1083,14 +1171,14 @@ def _jvp_complex(call, x, u, starts, tangent_x, tangent_u, tangent_starts):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         entries,
         V,
         from_a_shape,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

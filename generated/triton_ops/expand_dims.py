@@ -117,9 +117,10 @@ def _expand_dims_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
     mask = row_inside & col_inside
@@ -148,9 +149,10 @@ def _expand_dims_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
     mask = row_inside & col_inside
@@ -180,9 +182,10 @@ def _expand_dims_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     outer = row % rows
     x_row = _offset(outer, outer_axes, x_strides[0])
     mask = row_inside & col_inside
@@ -211,17 +214,18 @@ def _expand_dims_vjp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
     outer = row // inner
     grad_y_row = _offset(outer, outer_axes, grad_y_strides[1])
     inner_2 = row % inner
-    lane_grad_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < 1:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, 1, COLS)
         grad_y_offset = grad_y_row + inner_2 * grad_y_strides[2] + col * grad_y_strides[0]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         lane_grad_x += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -246,9 +250,10 @@ def _expand_dims_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     outer = row % rows
     tangent_x_row = _offset(outer, outer_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
@@ -309,21 +314,22 @@ def _expand_dims_complex_vjp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
     outer = row // inner
     grad_y_row = _offset(outer, outer_axes, grad_y_strides[1])
     inner_2 = row % inner
-    lane_grad_x_imag = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < 1:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, 1, COLS)
         grad_y_offset = (grad_y_row + inner_2 * grad_y_strides[2] + col * grad_y_strides[0]) * 2
         mask = row_inside & col_inside
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, mask).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
         lane_grad_x_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_x_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_real = tl.sum(lane_grad_x_real, 1, keep_dims=True)
     position = row * 2

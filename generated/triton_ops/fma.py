@@ -102,9 +102,10 @@ def _fma_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -141,9 +142,10 @@ def _fma_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_c = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -191,9 +193,10 @@ def _fma_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
     mask = row_inside & col_inside

@@ -167,13 +167,14 @@ def _full_vjp_wide(
     row_inside = row < rows
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < A:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, A, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < A:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, A, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
         lane_grad_v += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
@@ -202,13 +203,14 @@ def _full_vjp_pieces(
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, A)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
         lane_grad_v += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_pieces_ptr + piece, (ROWS, 1)), grad_v, row_inside)
@@ -231,13 +233,14 @@ def _full_vjp_join(
     row_inside = row < rows
 
     lane_grad_v = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         grad_v_pieces = _load(grad_v_pieces_ptr, col, col_inside, span)
         lane_grad_v += tl.where(col_inside, grad_v_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v = tl.sum(lane_grad_v, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v, row_inside)
@@ -324,16 +327,17 @@ def _full_complex_vjp_wide(
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < A:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, A, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < A:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, A, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_offset * 2
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
         lane_grad_v_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)
@@ -366,16 +370,17 @@ def _full_complex_vjp_pieces(
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, A)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
         grad_y_offset_2 = grad_y_offset * 2
         grad_y_imag = tl.load(grad_y_ptr + grad_y_offset_2 + 1, col_inside).to(COMPUTE)
         grad_y_real = tl.load(grad_y_ptr + grad_y_offset_2, col_inside).to(COMPUTE)
         lane_grad_v_imag += tl.where(col_inside, grad_y_imag, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_y_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_real_pieces_ptr + piece, (ROWS, 1)), grad_v_real, row_inside)
@@ -402,15 +407,16 @@ def _full_complex_vjp_join(
 
     lane_grad_v_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_v_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         grad_v_imag_pieces = _load(grad_v_imag_pieces_ptr, col, col_inside, span)
         grad_v_real_pieces = _load(grad_v_real_pieces_ptr, col, col_inside, span)
         lane_grad_v_imag += tl.where(col_inside, grad_v_imag_pieces, 0.0)
         lane_grad_v_real += tl.where(col_inside, grad_v_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_v_real = tl.sum(lane_grad_v_real, 1, keep_dims=True)
     tl.store(tl.broadcast_to(grad_v_ptr, (ROWS, 1)), grad_v_real, row_inside)

@@ -98,6 +98,7 @@ def _gather_bool_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -105,9 +106,8 @@ def _gather_bool_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -117,8 +117,27 @@ def _gather_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -132,14 +151,12 @@ def _gather_bool_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = a_inside & x_taken
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -160,6 +177,7 @@ def _gather_int_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -167,9 +185,8 @@ def _gather_int_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -179,8 +196,27 @@ def _gather_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -194,14 +230,12 @@ def _gather_int_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -222,6 +256,7 @@ def _gather_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -229,9 +264,8 @@ def _gather_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -242,8 +276,27 @@ def _gather_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -257,14 +310,12 @@ def _gather_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -283,6 +334,7 @@ def _gather_vjp_scatter(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -291,10 +343,9 @@ def _gather_vjp_scatter(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -303,11 +354,11 @@ def _gather_vjp_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, mask).to(COMPUTE)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -322,11 +373,12 @@ def _gather_vjp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -339,10 +391,11 @@ def _gather_vjp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     tl.atomic_add(grad_x_2_ptr + a, tl.where(a_inside, grad_y, 0.0), mask & a_inside, sem="relaxed")
 
 
@@ -372,6 +425,7 @@ def _gather_jvp(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -379,9 +433,8 @@ def _gather_jvp(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -392,8 +445,27 @@ def _gather_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -407,15 +479,13 @@ def _gather_jvp(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
+
     mask_2 = a_inside & row_inside & col_inside
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
-
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, w_axes, tangent_y_strides[1])
@@ -436,6 +506,7 @@ def _gather_complex_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -443,9 +514,8 @@ def _gather_complex_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -456,8 +526,27 @@ def _gather_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -471,14 +560,12 @@ def _gather_complex_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_offset, a_inside & row_inside & col_inside)
 
+    x = _load_pair(x_ptr, x_offset, a_inside & row_inside & col_inside)
     x_taken = x[0].to(COMPUTE)
     y_real = tl.where(a_inside, x_taken, 0.0)
     x_taken_2 = x[1].to(COMPUTE)
@@ -500,6 +587,7 @@ def _gather_complex_vjp_scatter_1(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -508,7 +596,6 @@ def _gather_complex_vjp_scatter_1(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
@@ -520,11 +607,11 @@ def _gather_complex_vjp_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -539,12 +626,13 @@ def _gather_complex_vjp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     grad_y_real = grad_y[0].to(COMPUTE)
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -557,10 +645,11 @@ def _gather_complex_vjp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     t2 = tl.where(a_inside, grad_y_real, 0.0)
     tl.atomic_add(grad_x_real_ptr + a, t2, mask & a_inside, sem="relaxed")
 
@@ -577,6 +666,7 @@ def _gather_complex_vjp_scatter_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -585,7 +675,6 @@ def _gather_complex_vjp_scatter_2(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
@@ -597,11 +686,11 @@ def _gather_complex_vjp_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -616,12 +705,13 @@ def _gather_complex_vjp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     grad_y_imag = grad_y[1].to(COMPUTE)
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -634,10 +724,11 @@ def _gather_complex_vjp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     t2 = tl.where(a_inside, grad_y_imag, 0.0)
     tl.atomic_add(grad_x_imag_ptr + a, t2, mask & a_inside, sem="relaxed")
 
@@ -671,6 +762,7 @@ def _gather_complex_jvp(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -678,9 +770,8 @@ def _gather_complex_jvp(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -691,8 +782,27 @@ def _gather_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -706,14 +816,12 @@ def _gather_complex_jvp(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & row_inside & col_inside)
 
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & row_inside & col_inside)
     tangent_y_real = tangent_x[0].to(COMPUTE)
     tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
     tangent_y_imag = tangent_x[1].to(COMPUTE)
@@ -916,6 +1024,7 @@ def _forward_bool(call, save, x, idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -923,9 +1032,8 @@ def _forward_bool(call, save, x, idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -981,6 +1089,7 @@ def _forward_int(call, save, x, idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -988,9 +1097,8 @@ def _forward_int(call, save, x, idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -1047,6 +1155,7 @@ def _forward(call, save, x, idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1054,9 +1163,8 @@ def _forward(call, save, x, idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1117,6 +1225,7 @@ def _vjp(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1125,10 +1234,9 @@ def _vjp(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -1189,6 +1297,7 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1196,9 +1305,8 @@ def _jvp(call, x, idx, tangent_x, tangent_idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1255,6 +1363,7 @@ def _forward_complex(call, save, x, idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1262,9 +1371,8 @@ def _forward_complex(call, save, x, idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1326,6 +1434,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1334,7 +1443,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
@@ -1355,6 +1463,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1363,7 +1472,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
@@ -1436,6 +1544,7 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1443,9 +1552,8 @@ def _jvp_complex(call, x, idx, tangent_x, tangent_idx):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

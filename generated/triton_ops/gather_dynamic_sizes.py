@@ -99,6 +99,7 @@ def _gather_dynamic_sizes_bool_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -106,9 +107,8 @@ def _gather_dynamic_sizes_bool_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -118,8 +118,27 @@ def _gather_dynamic_sizes_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -133,14 +152,12 @@ def _gather_dynamic_sizes_bool_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = a_inside & x_taken
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -161,6 +178,7 @@ def _gather_dynamic_sizes_int_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -168,9 +186,8 @@ def _gather_dynamic_sizes_int_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -180,8 +197,27 @@ def _gather_dynamic_sizes_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -195,14 +231,12 @@ def _gather_dynamic_sizes_int_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -223,6 +257,7 @@ def _gather_dynamic_sizes_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -230,9 +265,8 @@ def _gather_dynamic_sizes_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -243,8 +277,27 @@ def _gather_dynamic_sizes_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -258,14 +311,12 @@ def _gather_dynamic_sizes_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & row_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
     y_row = _offset(row, batch_axes, y_strides[0])
     y_offset = _offset(col, w_axes, y_strides[1])
@@ -284,6 +335,7 @@ def _gather_dynamic_sizes_vjp_scatter(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -292,10 +344,9 @@ def _gather_dynamic_sizes_vjp_scatter(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -304,11 +355,11 @@ def _gather_dynamic_sizes_vjp_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = tl.load(grad_y_ptr + grad_y_row + grad_y_offset, mask).to(COMPUTE)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -323,11 +374,12 @@ def _gather_dynamic_sizes_vjp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -340,10 +392,11 @@ def _gather_dynamic_sizes_vjp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     tl.atomic_add(grad_x_2_ptr + a, tl.where(a_inside, grad_y, 0.0), mask & a_inside, sem="relaxed")
 
 
@@ -375,6 +428,7 @@ def _gather_dynamic_sizes_jvp(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -382,9 +436,8 @@ def _gather_dynamic_sizes_jvp(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -395,8 +448,27 @@ def _gather_dynamic_sizes_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -410,15 +482,13 @@ def _gather_dynamic_sizes_jvp(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
+
     mask_2 = a_inside & row_inside & col_inside
     tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, mask_2).to(COMPUTE)
-
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     tangent_y_offset = _offset(col, w_axes, tangent_y_strides[1])
@@ -439,6 +509,7 @@ def _gather_dynamic_sizes_complex_forward(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -446,9 +517,8 @@ def _gather_dynamic_sizes_complex_forward(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -459,8 +529,27 @@ def _gather_dynamic_sizes_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -474,14 +563,12 @@ def _gather_dynamic_sizes_complex_forward(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_offset, a_inside & row_inside & col_inside)
 
+    x = _load_pair(x_ptr, x_offset, a_inside & row_inside & col_inside)
     x_taken = x[0].to(COMPUTE)
     y_real = tl.where(a_inside, x_taken, 0.0)
     x_taken_2 = x[1].to(COMPUTE)
@@ -503,6 +590,7 @@ def _gather_dynamic_sizes_complex_vjp_scatter_1(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -511,7 +599,6 @@ def _gather_dynamic_sizes_complex_vjp_scatter_1(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
@@ -523,11 +610,11 @@ def _gather_dynamic_sizes_complex_vjp_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -542,12 +629,13 @@ def _gather_dynamic_sizes_complex_vjp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     grad_y_real = grad_y[0].to(COMPUTE)
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -560,10 +648,11 @@ def _gather_dynamic_sizes_complex_vjp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     t2 = tl.where(a_inside, grad_y_real, 0.0)
     tl.atomic_add(grad_x_real_ptr + a, t2, mask & a_inside, sem="relaxed")
 
@@ -580,6 +669,7 @@ def _gather_dynamic_sizes_complex_vjp_scatter_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -588,7 +678,6 @@ def _gather_dynamic_sizes_complex_vjp_scatter_2(
     e_pitch,
     e_shape,
     a_shape,
-    R: tl.constexpr,
     a_pitch,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
@@ -600,11 +689,11 @@ def _gather_dynamic_sizes_complex_vjp_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = _offset(col, w_axes, grad_y_strides[1])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + grad_y_offset, mask)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -619,12 +708,13 @@ def _gather_dynamic_sizes_complex_vjp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     grad_y_imag = grad_y[1].to(COMPUTE)
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -637,10 +727,11 @@ def _gather_dynamic_sizes_complex_vjp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     t2 = tl.where(a_inside, grad_y_imag, 0.0)
     tl.atomic_add(grad_x_imag_ptr + a, t2, mask & a_inside, sem="relaxed")
 
@@ -674,6 +765,7 @@ def _gather_dynamic_sizes_complex_jvp(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_start_index_map,
     component,
     V,
@@ -681,9 +773,8 @@ def _gather_dynamic_sizes_complex_jvp(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -694,8 +785,27 @@ def _gather_dynamic_sizes_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        t1 = tl.where(tl.cast(from_start_index_map[r], tl.int64) != 0, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -709,14 +819,12 @@ def _gather_dynamic_sizes_complex_jvp(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & row_inside & col_inside)
 
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & row_inside & col_inside)
     tangent_y_real = tangent_x[0].to(COMPUTE)
     tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
     tangent_y_imag = tangent_x[1].to(COMPUTE)
@@ -938,6 +1046,7 @@ def _forward_bool(call, save, x, idx, ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -945,9 +1054,8 @@ def _forward_bool(call, save, x, idx, ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -1003,6 +1111,7 @@ def _forward_int(call, save, x, idx, ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1010,9 +1119,8 @@ def _forward_int(call, save, x, idx, ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
@@ -1069,6 +1177,7 @@ def _forward(call, save, x, idx, ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1076,9 +1185,8 @@ def _forward(call, save, x, idx, ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1139,6 +1247,7 @@ def _vjp(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1147,10 +1256,9 @@ def _vjp(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -1213,6 +1321,7 @@ def _jvp(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1220,9 +1329,8 @@ def _jvp(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1279,6 +1387,7 @@ def _forward_complex(call, save, x, idx, ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1286,9 +1395,8 @@ def _forward_complex(call, save, x, idx, ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -1350,6 +1458,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1358,7 +1467,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
@@ -1379,6 +1487,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1387,7 +1496,6 @@ def _vjp_complex(call, wanted, idx, grad_y):
         e_pitch,
         e_shape,
         a_shape,
-        R,
         a_pitch,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
@@ -1460,6 +1568,7 @@ def _jvp_complex(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         call.merged["W"],
         batch,
         W,
+        R,
         from_start_index_map,
         component,
         V,
@@ -1467,9 +1576,8 @@ def _jvp_complex(call, x, idx, ref, tangent_x, tangent_idx, tangent_ref):
         is_mapped,
         e_pitch,
         e_shape,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

@@ -130,8 +130,8 @@ def _group_norm_forward(
     outer_2 = t1 % outer
     x_offset = _offset(outer_2, outer_axes, x_strides[3])
     inner_2 = col % inner
-    x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
     mask = row_inside & col_inside
+    x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
     x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
     if weight_ptr is not None:
         weight_offset = g * weight_strides[0] + c * weight_strides[1]
@@ -188,23 +188,24 @@ def _group_norm_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    b = row // G
-    g = row % G
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        covered = tl.minimum(start + COLS, cols) - tl.maximum(start, 0)
+    b = row // G
+    g = row % G
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         mask = row_inside & col_inside
+        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
         tile_sum_x = tl.sum(masked, 1, keep_dims=True)
@@ -217,9 +218,9 @@ def _group_norm_forward_wide(
         mean_so_far = sum_x_so_far / t2
         t3 = mean_so_far - new_mean
         lane_drift += lane_count * t3 * t3
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
-        start += COLS
+        lane_count = counted
+        sum_x_so_far = new_sum_x
+        first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
@@ -230,16 +231,17 @@ def _group_norm_forward_wide(
     variance_sum = reduce_lane_squares + t5
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         mask = row_inside & col_inside
+        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
@@ -254,7 +256,7 @@ def _group_norm_forward_wide(
         normed = centered * rstd
         y = normed * weight + bias
         tl.store(y_ptr + row * cols + col, y, mask)
-        start += COLS
+        first_col += COLS
 
     if variance_ptr is not None:
         tl.store(variance_ptr + row, variance, row_inside)
@@ -272,10 +274,10 @@ def _group_norm_forward_pieces(
     rows,
     cols,
     pieces,
+    width,
     G,
     inner,
     outer,
-    width,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -286,18 +288,19 @@ def _group_norm_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    b = row // G
-    g = row % G
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        covered = tl.minimum(start + COLS, end) - tl.maximum(start, 0)
+    b = row // G
+    g = row % G
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        covered = tl.minimum(first_col + COLS, piece_end) - tl.maximum(first_col, 0)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
@@ -317,9 +320,9 @@ def _group_norm_forward_pieces(
         mean_so_far = sum_x_so_far / t2
         t3 = mean_so_far - new_mean
         lane_drift += lane_count * t3 * t3
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
-        start += COLS
+        lane_count = counted
+        sum_x_so_far = new_sum_x
+        first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     position = row * pieces + piece
@@ -368,21 +371,23 @@ def _group_norm_forward_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
         lane_sum_x += tl.where(col_inside, sum_x_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    lane_variance_sum = tl.zeros((ROWS, COLS), COMPUTE)
     sum_x = tl.sum(lane_sum_x, 1, keep_dims=True)
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-    lane_variance_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         variance_sum_pieces = tl.load(variance_sum_pieces_ptr + position, mask)
@@ -390,25 +395,26 @@ def _group_norm_forward_join(
         t1 = tl.minimum(cols - col * width, width).to(COMPUTE)
         t2 = sum_x_pieces / t1 - center
         lane_variance_sum += tl.where(col_inside, variance_sum_pieces + t1 * (t2 * t2), 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, cols)
     b = row // G
     g = row % G
     variance_sum = tl.sum(lane_variance_sum, 1, keep_dims=True)
     variance = variance_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) + eps
     rstd = _rsqrt(variance)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t3 = col // inner
         c = t3 // outer
         outer_2 = t3 % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         mask = row_inside & col_inside
+        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
         if weight_ptr is not None:
             weight_offset = g * weight_strides[0] + c * weight_strides[1]
@@ -423,7 +429,7 @@ def _group_norm_forward_join(
         normed = centered * rstd
         y = normed * weight + bias
         tl.store(y_ptr + row * cols + col, y, mask)
-        start += COLS
+        first_col += COLS
 
     mask_2 = row_inside & (piece == 0)
     if variance_ptr is not None:
@@ -460,9 +466,13 @@ def _group_norm_vjp(
 ):
     """Whole rows, held in registers. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips
+    strip = program % strips
+    kept = program // strips
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < cols
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = col // inner
     c = t1 // outer
     outer_2 = t1 % outer
@@ -476,15 +486,12 @@ def _group_norm_vjp(
         else:
             weight = 1.0
     x_offset = _offset(outer_2, outer_axes, x_strides[3])
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
-        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
         mask = row_inside & col_inside
+        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
         grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
         position = row * kept_rows + kept
@@ -492,7 +499,6 @@ def _group_norm_vjp(
         x_offset_2 = row * x_strides[0] + kept * x_strides[1] + c * x_strides[2] + x_offset
         x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
         center = tl.load(center_ptr + position, row_inside)
-
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
@@ -510,7 +516,7 @@ def _group_norm_vjp(
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position_2 = (strip * kept_rows + kept) * cols + col
     if grad_weight_partial_ptr is not None:
@@ -548,23 +554,24 @@ def _group_norm_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     b = row // G
     g = row % G
     center = tl.load(center_ptr + row, row_inside)
     variance = tl.load(variance_ptr + row, row_inside)
     rstd = _rsqrt(variance)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
         grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
         inner_2 = col % inner
         mask = row_inside & col_inside
+        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
         grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -580,7 +587,7 @@ def _group_norm_vjp_statistics(
         centered = x - center
         lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
@@ -604,10 +611,10 @@ def _group_norm_vjp_pieces(
     rows,
     cols,
     pieces,
+    width,
     G,
     inner,
     outer,
-    width,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -618,6 +625,10 @@ def _group_norm_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, cols)
     b = row // G
     g = row % G
     if grad_rstd_pieces_ptr is not None:
@@ -625,20 +636,17 @@ def _group_norm_vjp_pieces(
     if grad_x_sum_pieces_ptr is not None:
         variance = tl.load(variance_ptr + row, row_inside)
         rstd = _rsqrt(variance)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
         grad_y_offset = _offset(outer_2, outer_axes, grad_y_strides[3])
-        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
         inner_2 = col % inner
         mask = row_inside & col_inside
+        grad_y_offset_2 = b * grad_y_strides[0] + g * grad_y_strides[1] + c * grad_y_strides[2]
         grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -657,7 +665,7 @@ def _group_norm_vjp_pieces(
             lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
         if grad_x_sum_pieces_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     if grad_x_sum_pieces_ptr is not None:
@@ -688,17 +696,18 @@ def _group_norm_vjp_join(
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, position, mask, span)
         grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, position, mask, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
@@ -736,10 +745,14 @@ def _group_norm_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips % kept_rows
+    strip = program % strips
+    kept = program // strips % kept_rows
     tile = program // strips // kept_rows
     col = tile * COLS + tl.arange(0, COLS)[None, :]
     col_inside = col < cols
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = col // inner
     c = t1 // outer
     outer_2 = t1 % outer
@@ -753,15 +766,12 @@ def _group_norm_vjp_wide(
         else:
             weight = 1.0
     x_offset = _offset(outer_2, outer_axes, x_strides[3])
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
-        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
         mask = row_inside & col_inside
+        grad_y_offset_2 = row * grad_y_strides[0] + kept * grad_y_strides[1] + c * grad_y_strides[2]
         grad_y_offset_3 = grad_y_offset_2 + grad_y_offset + inner_2 * grad_y_strides[4]
         grad_y = tl.load(grad_y_ptr + grad_y_offset_3, mask).to(COMPUTE)
         position = row * kept_rows + kept
@@ -772,7 +782,6 @@ def _group_norm_vjp_wide(
         if grad_x_ptr is not None:
             grad_x_sum = tl.load(grad_x_sum_ptr + position, row_inside)
             grad_rstd = tl.load(grad_rstd_ptr + position, row_inside)
-
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
@@ -786,7 +795,7 @@ def _group_norm_vjp_wide(
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position_2 = (strip * kept_rows + kept) * cols + col
     if grad_weight_partial_ptr is not None:
@@ -818,9 +827,10 @@ def _group_norm_vjp_finish(
 
     lane_grad_bias = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         t1 = col // inner
         strips_2 = t1 // outer
         outer_2 = t1 % outer
@@ -835,7 +845,7 @@ def _group_norm_vjp_finish(
             lane_grad_bias += tl.where(col_inside, grad_bias_partial, 0.0)
         if grad_weight_ptr is not None:
             lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_weight_ptr is not None:
         grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
@@ -893,9 +903,9 @@ def _group_norm_jvp(
     x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
     x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
     if tangent_x_ptr is not None:
-        tangent_x_offset = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-        tangent_x_offset_2 = _offset(outer_2, outer_axes, tangent_x_strides[3])
-        tangent_x_offset_3 = tangent_x_offset + c * tangent_x_strides[2] + tangent_x_offset_2
+        tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+        tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+        tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
         tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
     if tangent_x_ptr is not None and weight_ptr is not None:
@@ -926,10 +936,12 @@ def _group_norm_jvp(
     t3 = tl.cast(tangent_bias, COMPUTE) - t2
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(tl.where(col_inside, tangent_x * centered, 0.0), 1, keep_dims=True)
+    if tangent_weight_ptr is not None or tangent_x_ptr is not None:
+        normed = centered * rstd
+    if tangent_x_ptr is not None:
         t4 = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
     if tangent_weight_ptr is not None or tangent_x_ptr is not None:
         t5 = t4 * weight if tangent_x_ptr is not None else 0.0
-        normed = centered * rstd
         t6 = t3 + (tl.cast(tangent_weight, COMPUTE) - t5) * normed
     t7 = t6 if tangent_weight_ptr is not None or tangent_x_ptr is not None else t3
     tangent_y = t7 + rstd * weight * tangent_x if tangent_x_ptr is not None else t7
@@ -968,29 +980,30 @@ def _group_norm_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    b = row // G
-    g = row % G
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
     lane_tangent_center_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        covered = tl.minimum(start + COLS, cols) - tl.maximum(start, 0)
+    b = row // G
+    g = row % G
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
+        covered = tl.minimum(first_col + COLS, cols) - tl.maximum(first_col, 0)
         t1 = col // inner
         c = t1 // outer
         outer_2 = t1 % outer
         x_offset = _offset(outer_2, outer_axes, x_strides[3])
         inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         mask = row_inside & col_inside
+        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
         x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
         if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            tangent_x_offset_3 = tangent_x_offset + c * tangent_x_strides[2] + tangent_x_offset_2
+            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
             tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
@@ -1004,36 +1017,36 @@ def _group_norm_jvp_wide(
         mean_so_far = sum_x_so_far / t2
         t3 = mean_so_far - new_mean
         lane_drift += lane_count * t3 * t3
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
+        lane_count = counted
+        sum_x_so_far = new_sum_x
         if tangent_x_ptr is not None:
             lane_tangent_center_sum += tl.where(col_inside, tangent_x, 0.0)
-        start += COLS
+        first_col += COLS
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     center = sum_x / (tl.cast(C, tl.int64) * batch).to(COMPUTE)
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
-        t1 = col // inner
-        c = t1 // outer
-        outer_2 = t1 % outer
-        x_offset = _offset(outer_2, outer_axes, x_strides[3])
-        inner_2 = col % inner
-        x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
-        mask = row_inside & col_inside
-        x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
-        if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            tangent_x_offset_3 = tangent_x_offset + c * tangent_x_strides[2] + tangent_x_offset_2
+    if tangent_x_ptr is not None:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < cols:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, cols, COLS)
+            t1 = col // inner
+            c = t1 // outer
+            outer_2 = t1 % outer
+            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+            inner_2 = col % inner
+            mask = row_inside & col_inside
+            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
             tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
-        centered = x - center
-        if tangent_x_ptr is not None:
+            x_offset = _offset(outer_2, outer_axes, x_strides[3])
+            x_offset_2 = b * x_strides[0] + g * x_strides[1] + c * x_strides[2] + x_offset
+            x = tl.load(x_ptr + x_offset_2 + inner_2 * x_strides[4], mask).to(COMPUTE)
+            centered = x - center
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
-        start += COLS
+            first_col += COLS
 
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
@@ -1048,9 +1061,10 @@ def _group_norm_jvp_wide(
         t6 = tangent_center * rstd
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t7 = tangent_y_sum / (tl.cast(C, tl.int64) * batch).to(COMPUTE) / variance
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         t1 = col // inner
         c = t1 // outer
         mask = row_inside & col_inside
@@ -1082,23 +1096,22 @@ def _group_norm_jvp_wide(
             else:
                 tangent_weight = 0.0
         if tangent_x_ptr is not None:
-            tangent_x_offset = b * tangent_x_strides[0] + g * tangent_x_strides[1]
-            tangent_x_offset_2 = _offset(outer_2, outer_axes, tangent_x_strides[3])
-            tangent_x_offset_3 = tangent_x_offset + c * tangent_x_strides[2] + tangent_x_offset_2
+            tangent_x_offset = _offset(outer_2, outer_axes, tangent_x_strides[3])
+            tangent_x_offset_2 = b * tangent_x_strides[0] + g * tangent_x_strides[1]
+            tangent_x_offset_3 = tangent_x_offset_2 + c * tangent_x_strides[2] + tangent_x_offset
             tangent_x_offset_4 = tangent_x_offset_3 + inner_2 * tangent_x_strides[4]
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_4, mask).to(COMPUTE)
         t8 = t6 * weight if tangent_x_ptr is not None else 0.0
         t9 = tl.cast(tangent_bias, COMPUTE) - t8
-        if tangent_weight_ptr is not None or tangent_x_ptr is not None:
-            t10 = t7 * weight if tangent_x_ptr is not None else 0.0
         centered = x - center
         if tangent_weight_ptr is not None or tangent_x_ptr is not None:
             normed = centered * rstd
+            t10 = t7 * weight if tangent_x_ptr is not None else 0.0
             t11 = t9 + (tl.cast(tangent_weight, COMPUTE) - t10) * normed
         t12 = t11 if tangent_weight_ptr is not None or tangent_x_ptr is not None else t9
         tangent_y = t12 + rstd * weight * tangent_x if tangent_x_ptr is not None else t12
         tl.store(tangent_y_ptr + row * cols + col, tangent_y, mask)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, groups, eps):
@@ -1203,10 +1216,10 @@ def _forward(call, save, x, weight, bias):
             B * G,
             C * outer * inner,
             pieces,
+            width,
             G,
             inner,
             outer,
-            width,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -1365,10 +1378,10 @@ def _vjp(call, wanted, x, weight, bias, variance, center, grad_y):
             B * G,
             C * outer * inner,
             pieces,
+            width,
             G,
             inner,
             outer,
-            width,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,

@@ -91,9 +91,10 @@ def _histogram_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if mask_ptr is not None:
         mask = _load(mask_ptr, col * mask_strides[0], col_inside, span)
     else:
@@ -119,9 +120,10 @@ def _histogram_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, B, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, B) if RAGGED else None
-    col_inside = _within(start, B, COLS, RAGGED)
+    first_col = _first_column(first_row, B, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, B, COLS, RAGGED)
+    span = (first_col, B) if RAGGED else None
     counts = _load(counts_2_ptr, col, col_inside, span).to(tl.int32)
 
     _store(counts_ptr, col, counts, row_inside & col_inside, span)

@@ -329,10 +329,10 @@ def _join_complex_jvp(
     if tangent_a_ptr is not None:
         tangent_a_real = tangent_a[0].to(COMPUTE)
         tangent_a_imag = tangent_a[1].to(COMPUTE)
-    t1 = tangent_a_real if tangent_a_ptr is not None else 0.0
-    t2 = tangent_a_imag if tangent_a_ptr is not None else 0.0
     position = col * 2
     mask = row_inside & col_inside
+    t1 = tangent_a_real if tangent_a_ptr is not None else 0.0
+    t2 = tangent_a_imag if tangent_a_ptr is not None else 0.0
     _store_pair(tangent_y_ptr, position, (tl.cast(t1, COMPUTE), tl.cast(t2, COMPUTE)), mask)
     if tangent_b_ptr is not None:
         tangent_b_real = tangent_b[0].to(COMPUTE)

@@ -173,13 +173,14 @@ def _kl_div_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
     target_row = _offset(row, batch_axes, target_strides[0])
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
-    lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, V, RAGGED)
-    while start < V:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-        col_inside = _within(start, V, COLS, RAGGED)
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
         mask = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
         target = _load(target_ptr, target_offset, mask, span).to(COMPUTE)
@@ -194,7 +195,7 @@ def _kl_div_forward_wide(
             is_ruled_out = holds & (log_probs == float("-inf"))
             from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
-        start += COLS
+        first_col += COLS
 
     loss = tl.sum(lane_loss, 1, keep_dims=True)
     tl.store(loss_ptr + row, loss, row_inside)
@@ -224,14 +225,15 @@ def _kl_div_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    target_row = _offset(row, batch_axes, target_strides[0])
-    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, V)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    target_row = _offset(row, batch_axes, target_strides[0])
+    log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
@@ -245,7 +247,7 @@ def _kl_div_forward_pieces(
             is_ruled_out = holds & (log_probs == float("-inf"))
             from_probabilities = xlogy_out - target * tl.where(is_ruled_out, 0.0, log_probs)
         lane_loss += tl.where(col_inside, from_logs if LOG_TARGET else from_probabilities, 0.0)
-        start += COLS
+        first_col += COLS
 
     loss = tl.sum(lane_loss, 1, keep_dims=True)
     tl.store(loss_pieces_ptr + row * pieces + piece, loss, row_inside)
@@ -268,13 +270,14 @@ def _kl_div_forward_join(
     row_inside = row < rows
 
     lane_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         loss_pieces = _load(loss_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_loss += tl.where(col_inside, loss_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     loss = tl.sum(lane_loss, 1, keep_dims=True)
     tl.store(loss_ptr + row, loss, row_inside)
@@ -305,9 +308,10 @@ def _kl_div_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, V, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-    col_inside = _within(start, V, COLS, RAGGED)
+    first_col = _first_column(first_row, V, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, V, COLS, RAGGED)
+    span = (first_col, V) if RAGGED else None
     target_row = _offset(row, batch_axes, target_strides[0])
     mask = row_inside & col_inside
     target = _load(target_ptr, target_row + col * target_strides[1], mask, span).to(COMPUTE)
@@ -392,9 +396,10 @@ def _kl_div_jvp(
         holds = target == 0.0
     if not LOG_TARGET and tangent_target_ptr is not None:
         flat = holds & (target <= 0.0)
-        t3 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
     if not LOG_TARGET:
         is_ruled_out = holds & (log_probs == float("-inf"))
+    if not LOG_TARGET and tangent_target_ptr is not None:
+        t3 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
     if not LOG_TARGET and tangent_log_probs_ptr is not None:
         t4 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
     if not LOG_TARGET:
@@ -437,17 +442,18 @@ def _kl_div_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
     target_row = _offset(row, batch_axes, target_strides[0])
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
-    lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, V, RAGGED)
-    while start < V:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, V) if RAGGED else None
-        col_inside = _within(start, V, COLS, RAGGED)
+    first_col = _first_column(first_row, V, RAGGED)
+    while first_col < V:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, V, COLS, RAGGED)
+        span = (first_col, V) if RAGGED else None
         mask = row_inside & col_inside
         target_offset = target_row + col * target_strides[1]
         target = _load(target_ptr, target_offset, mask, span).to(COMPUTE)
@@ -474,23 +480,24 @@ def _kl_div_jvp_wide(
             holds = target == 0.0
         if not LOG_TARGET and tangent_target_ptr is not None:
             flat = holds & (target <= 0.0)
-            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET:
             is_ruled_out = holds & (log_probs == float("-inf"))
+        if not LOG_TARGET and tangent_target_ptr is not None:
+            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
             t5 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
         if not LOG_TARGET:
             t6 = t5 if tangent_log_probs_ptr is not None else 0.0
             t7 = tl.cast(t4 if tangent_target_ptr is not None else 0.0, COMPUTE) - t6
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t8 = t7 - tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            t8 = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
         if not LOG_TARGET:
-            tangent_from_probabilities = t8 if tangent_target_ptr is not None else t7
+            tangent_from_probabilities = t7 - t8 if tangent_target_ptr is not None else t7
         if LOG_TARGET:
             t9 = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
         t10 = t9 if LOG_TARGET else tangent_from_probabilities
         lane_tangent_loss += tl.where(col_inside, t10, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)
@@ -524,18 +531,19 @@ def _kl_div_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, V)
     target_row = _offset(row, batch_axes, target_strides[0])
     if tangent_target_ptr is not None:
         tangent_target_row = _offset(row, batch_axes, tangent_target_strides[0])
     log_probs_row = _offset(row, batch_axes, log_probs_strides[0])
     if tangent_log_probs_ptr is not None:
         tangent_log_probs_row = _offset(row, batch_axes, tangent_log_probs_strides[0])
-    lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, V)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         target = tl.load(target_ptr + target_row + col * target_strides[1], mask).to(COMPUTE)
         log_probs_offset = log_probs_row + col * log_probs_strides[1]
@@ -559,23 +567,24 @@ def _kl_div_jvp_pieces(
             holds = target == 0.0
         if not LOG_TARGET and tangent_target_ptr is not None:
             flat = holds & (target <= 0.0)
-            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET:
             is_ruled_out = holds & (log_probs == float("-inf"))
+        if not LOG_TARGET and tangent_target_ptr is not None:
+            t4 = tl.where(flat, 0.0, tangent_target + tl.log(target) * tangent_target)
         if not LOG_TARGET and tangent_log_probs_ptr is not None:
             t5 = tl.where(is_ruled_out, 0.0, tangent_log_probs * target)
         if not LOG_TARGET:
             t6 = t5 if tangent_log_probs_ptr is not None else 0.0
             t7 = tl.cast(t4 if tangent_target_ptr is not None else 0.0, COMPUTE) - t6
         if not LOG_TARGET and tangent_target_ptr is not None:
-            t8 = t7 - tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
+            t8 = tl.where(is_ruled_out, 0.0, log_probs) * tangent_target
         if not LOG_TARGET:
-            tangent_from_probabilities = t8 if tangent_target_ptr is not None else t7
+            tangent_from_probabilities = t7 - t8 if tangent_target_ptr is not None else t7
         if LOG_TARGET:
             t9 = tl.where(target != float("-inf"), tangent_from_logs, 0.0)
         t10 = t9 if LOG_TARGET else tangent_from_probabilities
         lane_tangent_loss += tl.where(col_inside, t10, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
     tl.store(tangent_loss_pieces_ptr + row * pieces + piece, tangent_loss, row_inside)
@@ -598,14 +607,15 @@ def _kl_div_jvp_join(
     row_inside = row < rows
 
     lane_tangent_loss = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         tangent_loss_pieces = _load(tangent_loss_pieces_ptr, row * cols + col, mask, span)
         lane_tangent_loss += tl.where(col_inside, tangent_loss_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_loss = tl.sum(lane_tangent_loss, 1, keep_dims=True)
     tl.store(tangent_loss_ptr + row, tangent_loss, row_inside)

@@ -178,16 +178,17 @@ def _layer_norm_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
-        covered = tl.minimum(start + COLS, N) - tl.maximum(start, 0)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
+        covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
@@ -201,9 +202,9 @@ def _layer_norm_forward_wide(
         mean_so_far = sum_x_so_far / t1
         t2 = mean_so_far - new_mean
         lane_drift += lane_count * t2 * t2
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
-        start += COLS
+        lane_count = counted
+        sum_x_so_far = new_sum_x
+        first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     center = sum_x / N
@@ -214,10 +215,11 @@ def _layer_norm_forward_wide(
     variance_sum = reduce_lane_squares + t4
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if weight_ptr is not None:
@@ -232,7 +234,7 @@ def _layer_norm_forward_wide(
         normed = centered * rstd
         y = normed * weight + bias
         _store(y_ptr, row * N + col, y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if variance_ptr is not None:
         tl.store(variance_ptr + row, variance, row_inside)
@@ -261,17 +263,18 @@ def _layer_norm_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        covered = tl.minimum(start + COLS, end) - tl.maximum(start, 0)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        covered = tl.minimum(first_col + COLS, piece_end) - tl.maximum(first_col, 0)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         masked = tl.where(col_inside, x, 0.0)
@@ -285,9 +288,9 @@ def _layer_norm_forward_pieces(
         mean_so_far = sum_x_so_far / t1
         t2 = mean_so_far - new_mean
         lane_drift += lane_count * t2 * t2
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
-        start += COLS
+        lane_count = counted
+        sum_x_so_far = new_sum_x
+        first_col += COLS
 
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     position = row * pieces + piece
@@ -331,21 +334,23 @@ def _layer_norm_forward_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_x = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         sum_x_pieces = tl.load(sum_x_pieces_ptr + position, mask)
         lane_sum_x += tl.where(col_inside, sum_x_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    lane_variance_sum = tl.zeros((ROWS, COLS), COMPUTE)
     sum_x = tl.sum(lane_sum_x, 1, keep_dims=True)
     center = sum_x / N
-    lane_variance_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         variance_sum_pieces = tl.load(variance_sum_pieces_ptr + position, mask)
@@ -353,17 +358,18 @@ def _layer_norm_forward_join(
         t1 = tl.minimum(N - col * width, width).to(COMPUTE)
         t2 = sum_x_pieces / t1 - center
         lane_variance_sum += tl.where(col_inside, variance_sum_pieces + t1 * (t2 * t2), 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     variance_sum = tl.sum(lane_variance_sum, 1, keep_dims=True)
     variance = variance_sum / N + eps
     rstd = _rsqrt(variance)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -378,7 +384,7 @@ def _layer_norm_forward_join(
         normed = centered * rstd
         y = normed * weight + bias
         tl.store(y_ptr + row * N + col, y, mask)
-        start += COLS
+        first_col += COLS
 
     mask_2 = row_inside & (piece == 0)
     if variance_ptr is not None:
@@ -412,17 +418,17 @@ def _layer_norm_vjp(
     strip = tl.program_id(0).to(tl.int64)
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         mask = row_inside & col_inside
@@ -431,7 +437,6 @@ def _layer_norm_vjp(
         x_row = _offset(row, batch_axes, x_strides[0])
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         center = tl.load(center_ptr + row, row_inside)
-
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
@@ -447,7 +452,7 @@ def _layer_norm_vjp(
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position = strip * N + col
     if grad_weight_partial_ptr is not None:
@@ -483,17 +488,18 @@ def _layer_norm_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     center = tl.load(center_ptr + row, row_inside)
     variance = tl.load(variance_ptr + row, row_inside)
     rstd = _rsqrt(variance)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
@@ -506,7 +512,7 @@ def _layer_norm_vjp_statistics(
         centered = x - center
         lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
@@ -541,6 +547,10 @@ def _layer_norm_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if grad_rstd_pieces_ptr is not None:
         x_row = _offset(row, batch_axes, x_strides[0])
@@ -548,13 +558,10 @@ def _layer_norm_vjp_pieces(
     if grad_x_sum_pieces_ptr is not None:
         variance = tl.load(variance_ptr + row, row_inside)
         rstd = _rsqrt(variance)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -569,7 +576,7 @@ def _layer_norm_vjp_pieces(
             lane_grad_rstd += tl.where(col_inside, grad_normed * centered, 0.0)
         if grad_x_sum_pieces_ptr is not None:
             lane_grad_x_sum += tl.where(col_inside, grad_normed * rstd, 0.0)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     if grad_x_sum_pieces_ptr is not None:
@@ -600,17 +607,18 @@ def _layer_norm_vjp_join(
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, position, mask, span)
         grad_x_sum_pieces = _load(grad_x_sum_pieces_ptr, position, mask, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_ptr + row, grad_x_sum, row_inside)
@@ -643,20 +651,21 @@ def _layer_norm_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, tile = program % strips, program // strips
+    strip = program % strips
+    tile = program // strips
     col = tile * COLS + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_bias_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
         mask = row_inside & col_inside
@@ -668,7 +677,6 @@ def _layer_norm_vjp_wide(
         if grad_x_ptr is not None:
             grad_x_sum = tl.load(grad_x_sum_ptr + row, row_inside)
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
-
         rstd = _rsqrt(variance)
         centered = x - center
         normed = centered * rstd
@@ -680,7 +688,7 @@ def _layer_norm_vjp_wide(
             grad_weight_sum += tl.where(row_inside, grad_y * normed, 0.0)
         if grad_bias_partial_ptr is not None:
             grad_bias_sum += tl.where(row_inside, grad_y, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position = strip * N + col
     if grad_weight_partial_ptr is not None:
@@ -710,9 +718,10 @@ def _layer_norm_vjp_finish(
 
     lane_grad_bias = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if grad_bias_ptr is not None:
@@ -723,7 +732,7 @@ def _layer_norm_vjp_finish(
             lane_grad_bias += tl.where(col_inside, grad_bias_partial, 0.0)
         if grad_weight_ptr is not None:
             lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_weight_ptr is not None:
         grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
@@ -827,19 +836,20 @@ def _layer_norm_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    if tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_tangent_center_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_squares = tl.zeros((ROWS, COLS), COMPUTE)
     lane_drift = tl.zeros((ROWS, 1), COMPUTE)
     lane_count = tl.zeros((ROWS, 1), COMPUTE)
     sum_x_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
-        covered = tl.minimum(start + COLS, N) - tl.maximum(start, 0)
+    if tangent_x_ptr is not None:
+        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
+        covered = tl.minimum(first_col + COLS, N) - tl.maximum(first_col, 0)
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if tangent_x_ptr is not None:
@@ -857,26 +867,26 @@ def _layer_norm_jvp_wide(
         mean_so_far = sum_x_so_far / t1
         t2 = mean_so_far - new_mean
         lane_drift += lane_count * t2 * t2
-        lane_count += covered.to(COMPUTE)
-        sum_x_so_far += tile_sum_x
-        start += COLS
+        lane_count = counted
+        sum_x_so_far = new_sum_x
+        first_col += COLS
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     sum_x = tl.sum(sum_x_so_far, 1, keep_dims=True)
     center = sum_x / N
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
-        mask = row_inside & col_inside
-        x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
-        if tangent_x_ptr is not None:
+    if tangent_x_ptr is not None:
+        first_col = _first_column(first_row, N, RAGGED)
+        while first_col < N:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, N, COLS, RAGGED)
+            span = (first_col, N) if RAGGED else None
+            mask = row_inside & col_inside
             tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
             tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
-        centered = x - center
-        if tangent_x_ptr is not None:
+            x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
+            centered = x - center
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * centered, 0.0)
-        start += COLS
+            first_col += COLS
 
     reduce_lane_squares = tl.sum(lane_squares, 1, keep_dims=True)
     mean_so_far = sum_x_so_far / tl.maximum(lane_count, 1.0, propagate_nan=tl.PropagateNan.ALL)
@@ -890,10 +900,11 @@ def _layer_norm_jvp_wide(
         tangent_center = tangent_center_sum / N
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t5 = tangent_y_sum / N / variance
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         if tangent_bias_ptr is not None:
             tangent_bias_offset = col * tangent_bias_strides[0]
         if tangent_bias_ptr is not None:
@@ -923,7 +934,7 @@ def _layer_norm_jvp_wide(
         t7 = tl.cast(tangent_bias, COMPUTE) + (t6 if tangent_x_ptr is not None else 0.0)
         tangent_y = t7 + tangent_weight * normed if tangent_weight_ptr is not None else t7
         _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, eps):

@@ -170,14 +170,15 @@ def _log_softmax_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -188,22 +189,23 @@ def _log_softmax_forward_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     log_total = tl.log(total)
     y_row = _offset(row, batch_axes, y_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         shifted = x - peak
         y = shifted - log_total
         _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if total_ptr is not None:
         tl.store(total_ptr + row, total, row_inside)
@@ -233,15 +235,16 @@ def _log_softmax_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -252,13 +255,13 @@ def _log_softmax_forward_pieces(
         lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = lane_piece_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(t1, 1, keep_dims=True)
+    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
     tl.store(total_pieces_ptr + position, piece_total, row_inside)
 
 
@@ -291,9 +294,10 @@ def _log_softmax_forward_join(
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         peak_pieces = tl.load(peak_pieces_ptr + position, mask)
@@ -307,24 +311,25 @@ def _log_softmax_forward_join(
         lane_total = lane_total * decay + t1
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     log_total = tl.log(total)
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         shifted = x - peak
         y = shifted - log_total
         tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
-        start += COLS
+        first_col += COLS
 
     mask_2 = row_inside & (piece == 0)
     if total_ptr is not None:
@@ -394,17 +399,18 @@ def _log_softmax_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
         lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
     total = tl.load(total_ptr + row, row_inside)
@@ -412,10 +418,11 @@ def _log_softmax_vjp_wide(
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
@@ -423,7 +430,7 @@ def _log_softmax_vjp_wide(
         shifted = x - peak
         grad_x = grad_y - t1 * _exp(shifted, PRECISE)
         _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -446,17 +453,18 @@ def _log_softmax_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & col_inside).to(COMPUTE)
         lane_sum_grad_y += tl.where(col_inside, grad_y, 0.0)
-        start += COLS
+        first_col += COLS
 
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
     tl.store(sum_grad_y_pieces_ptr + row * pieces + piece, sum_grad_y, row_inside)
@@ -490,14 +498,17 @@ def _log_softmax_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_grad_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         sum_grad_y_pieces = tl.load(sum_grad_y_pieces_ptr + row * pieces + col, mask)
         lane_sum_grad_y += tl.where(col_inside, sum_grad_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     sum_grad_y = tl.sum(lane_sum_grad_y, 1, keep_dims=True)
     total = tl.load(total_ptr + row, row_inside)
@@ -505,18 +516,17 @@ def _log_softmax_vjp_join(
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.load(peak_ptr + row, row_inside)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         shifted = x - peak
         grad_x = grad_y - t1 * _exp(shifted, PRECISE)
         tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -580,16 +590,17 @@ def _log_softmax_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -605,7 +616,7 @@ def _log_softmax_jvp_wide(
         lane_tangent_total = lane_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     t3 = _exp(peak_so_far - peak, PRECISE)
@@ -613,16 +624,17 @@ def _log_softmax_jvp_wide(
     total = tl.sum(lane_total * t3, 1, keep_dims=True)
     t4 = tangent_total / total
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_shifted = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
         tangent_y = tangent_shifted - t4
         _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -650,17 +662,18 @@ def _log_softmax_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -676,7 +689,7 @@ def _log_softmax_jvp_pieces(
         lane_piece_tangent_total = lane_piece_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
@@ -717,9 +730,10 @@ def _log_softmax_jvp_join(
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         peak_pieces = tl.load(peak_pieces_ptr + position, mask)
@@ -736,8 +750,10 @@ def _log_softmax_jvp_join(
         lane_tangent_total = lane_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     t3 = _exp(peak_so_far - peak, PRECISE)
@@ -745,17 +761,16 @@ def _log_softmax_jvp_join(
     total = tl.sum(lane_total * t3, 1, keep_dims=True)
     t4 = tangent_total / total
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_shifted = tl.load(tangent_x_ptr + tangent_x_offset, mask).to(COMPUTE)
         tangent_y = tangent_shifted - t4
         tl.store(tangent_y_ptr + tangent_y_row + col * tangent_y_strides[1], tangent_y, mask)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, axis):

@@ -215,7 +215,8 @@ def _logcumsumexp_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
@@ -227,8 +228,9 @@ def _logcumsumexp_forward_scan(
     y_row = _offset(row, batch_axes, y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, float("-inf"))
@@ -271,20 +273,22 @@ def _logcumsumexp_forward_pieces(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     v1_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(col_inside, x, float("-inf"))
@@ -331,22 +335,21 @@ def _logcumsumexp_forward_join(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     y_scan_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     v0_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     y_scan_so_far_2 = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    done, end = (
-        tl.cast(piece + 1 if REVERSE else 0, tl.int64),
-        tl.cast(pieces if REVERSE else piece, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(piece + 1 if REVERSE else 0, tl.int64), end, COLS, REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1 if REVERSE else 0
+    end_piece = pieces if REVERSE else piece
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         if INCLUSIVE:
@@ -370,16 +373,17 @@ def _logcumsumexp_forward_join(
             y_scan_so_far_2 = _last(y_scan_past_2, COLS, REVERSE)
         done += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     if not INCLUSIVE:
         t1 = 1 if REVERSE else -1
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t2 = tl.where(col_inside, x, float("-inf"))
@@ -410,14 +414,15 @@ def _logcumsumexp_vjp_scan_1(
     grad_x_scan_2_ptr,
     rows,
     N,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -426,8 +431,9 @@ def _logcumsumexp_vjp_scan_1(
     t1 = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -462,27 +468,29 @@ def _logcumsumexp_vjp_pieces_1(
     N,
     pieces,
     width,
-    INCLUSIVE: tl.constexpr,
     REVERSE: tl.constexpr,
+    INCLUSIVE: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -525,22 +533,21 @@ def _logcumsumexp_vjp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         grad_x_scan_pieces = tl.load(grad_x_scan_pieces_ptr + col, col_inside)
         grad_x_scan_past = _tile(tl.where(col_inside, grad_x_scan_pieces, 0.0), COMPUTE, ROWS, COLS)
         grad_x_scan_past = tl.associative_scan(grad_x_scan_past, 1, _add_of_float, not REVERSE)
@@ -562,13 +569,14 @@ def _logcumsumexp_vjp_join_1(
         grad_x_scan_so_far_2 = _last(grad_x_scan_past_2, COLS, not REVERSE)
         done += COLS
 
-    t1 = 1 if REVERSE else -1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = 1 if REVERSE else -1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = col - t1
         position = t2 + t1
         in_range = (position >= 0) & (position < N) & (t2 >= 0) & (t2 < N)
@@ -610,7 +618,8 @@ def _logcumsumexp_vjp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
@@ -623,8 +632,9 @@ def _logcumsumexp_vjp_scan_2(
     t2 = 1 if REVERSE else -1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         t3 = tl.where(col_inside, x, float("-inf"))
@@ -645,8 +655,8 @@ def _logcumsumexp_vjp_scan_2(
         position = col + t2
         before = tl.where((position >= 0) & (position < N), before_scan, float("-inf"))
         kept_2 = tl.where(before == float("-inf"), 0.0, _exp(before - peak, PRECISE))
-        v0_2 = tl.where(col_inside, tl.where(col == t1, 0.0, kept_2), 1.0)
         weight = tl.where(x == float("-inf"), 0.0, _exp(x - peak, PRECISE))
+        v0_2 = tl.where(col_inside, tl.where(col == t1, 0.0, kept_2), 1.0)
         mass_scan = tl.where(col_inside, weight, 0.0)
         v0_2, mass_scan = tl.associative_scan((v0_2, mass_scan), 1, _affine_of_float, REVERSE)
         v0_2, mass_scan = _affine_of_float(v0_so_far_2, mass_scan_so_far, v0_2, mass_scan)
@@ -681,7 +691,8 @@ def _logcumsumexp_vjp_scan_3(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -694,8 +705,9 @@ def _logcumsumexp_vjp_scan_3(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position = row * N
         position_2 = col + t2
@@ -719,13 +731,13 @@ def _logcumsumexp_vjp_scan_3(
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
         t5 = tl.where(in_range, peak_taken, float("-inf"))
+        position_5 = t4 + t3
+        in_range_3 = (position_5 >= 0) & (position_5 < N) & holds & holds_2
+        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
         holds_3 = in_range_2 & (grad_x_scan_2 > 0.0)
         t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        position_5 = t4 + t3
-        in_range_3 = (position_5 >= 0) & (position_5 < N) & holds & holds_2
-        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
         t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
         grad_x_scan = tl.where(col_inside, t9, 0.0)
@@ -765,22 +777,24 @@ def _logcumsumexp_vjp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     t3 = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position = row * N
         position_2 = col + t2
@@ -803,13 +817,13 @@ def _logcumsumexp_vjp_pieces_2(
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_3).to(COMPUTE)
         t5 = tl.where(in_range, peak_taken, float("-inf"))
+        position_4 = t4 + t3
+        in_range_3 = (position_4 >= 0) & (position_4 < N) & holds & holds_2
+        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
         holds_3 = in_range_2 & (grad_x_scan > 0.0)
         t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
         scan = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        position_4 = t4 + t3
-        in_range_3 = (position_4 >= 0) & (position_4 < N) & holds & holds_2
-        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
         t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
         v1 = tl.where(col_inside, t9, 0.0)
@@ -851,21 +865,20 @@ def _logcumsumexp_vjp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     grad_x_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = (
-        tl.cast(0 if REVERSE else piece + 1, tl.int64),
-        tl.cast(piece if REVERSE else pieces, tl.int64),
-    )
-    while done < end:
-        start = _tile_start(
-            done, tl.cast(0 if REVERSE else piece + 1, tl.int64), end, COLS, not REVERSE
-        )
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = 0 if REVERSE else piece + 1
+    end_piece = piece if REVERSE else pieces
+    done = tl.cast(first_piece, tl.int64)
+    while done < end_piece:
+        first_col = _tile_start(done, first_piece, end_piece, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, end_piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         grad_x_scan_pieces_4 = tl.load(grad_x_scan_pieces_4_ptr + position, mask)
@@ -882,18 +895,19 @@ def _logcumsumexp_vjp_join_2(
         grad_x_scan_so_far = _last(grad_x_scan_past, COLS, not REVERSE)
         done += COLS
 
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = 0 if REVERSE else tl.cast(N, tl.int64) - 1
     t2 = -1 if REVERSE else 1
     t3 = 1 if REVERSE else -1
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, not REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, not REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_scan_2 = tl.load(grad_x_scan_2_ptr + col, col_inside)
         position_2 = row * N
         position_3 = col + t2
@@ -918,13 +932,13 @@ def _logcumsumexp_vjp_join_2(
             grad_y_offset_2 = grad_y_row + t4 * grad_y_strides[1]
             grad_y_taken = tl.load(grad_y_ptr + grad_y_offset_2, mask_4).to(COMPUTE)
         t5 = tl.where(in_range, peak_taken, float("-inf"))
+        position_6 = t4 + t3
+        in_range_3 = (position_6 >= 0) & (position_6 < N) & holds & holds_2
+        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t6 = tl.where(t5 == float("-inf"), 0.0, _exp(t5 - peak_taken_2, PRECISE))
         holds_3 = in_range_2 & (grad_x_scan_2 > 0.0)
         t7 = tl.where(holds_3, tl.where(in_range_2, t6, 0.0), 0.0)
         v0 = tl.where(col_inside, tl.where(col == t1, 0.0, t7), 1.0)
-        position_6 = t4 + t3
-        in_range_3 = (position_6 >= 0) & (position_6 < N) & holds & holds_2
-        mass = tl.maximum(mass_scan, 1.0, propagate_nan=tl.PropagateNan.ALL)
         t8 = (grad_y if INCLUSIVE else tl.where(in_range_3, grad_y_taken, 0.0)) / mass
         t9 = tl.where(tl.cast(INCLUSIVE, tl.int1) | in_range_3, t8, 0.0)
         grad_x_scan = tl.where(col_inside, t9, 0.0)
@@ -961,7 +975,8 @@ def _logcumsumexp_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     tangent_y_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -989,8 +1004,9 @@ def _logcumsumexp_jvp_scan(
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, REVERSE)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, REVERSE)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         holds = x != float("-inf")
@@ -1251,8 +1267,8 @@ def _vjp(call, wanted, x, grad_y):
         if (8192 if call.is_crossed else 65536) <= N and batch <= (1024 if call.is_crossed else 127)
         else None
     )
-    inclusive = call.params["inclusive"]
     reverse = call.params["reverse"]
+    inclusive = call.params["inclusive"]
     if N < 65536:
         grid, tiling = _scan_tiling(1, N)
         call.launch(
@@ -1262,8 +1278,8 @@ def _vjp(call, wanted, x, grad_y):
             grad_x_scan_2,
             1,
             N,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -1280,8 +1296,8 @@ def _vjp(call, wanted, x, grad_y):
             N,
             pieces,
             width,
-            INCLUSIVE=inclusive,
             REVERSE=reverse,
+            INCLUSIVE=inclusive,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,

@@ -170,14 +170,15 @@ def _logsumexp_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         x_offset = x_row + col * x_strides[1]
         x = _load(x_ptr, x_offset, row_inside & col_inside, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -188,7 +189,7 @@ def _logsumexp_forward_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
@@ -223,15 +224,16 @@ def _logsumexp_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -242,13 +244,13 @@ def _logsumexp_forward_pieces(
         lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = lane_piece_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(t1, 1, keep_dims=True)
+    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
     tl.store(total_pieces_ptr + position, piece_total, row_inside)
 
 
@@ -277,10 +279,11 @@ def _logsumexp_forward_join(
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         peak_pieces = _load(peak_pieces_ptr, position, mask, span)
@@ -294,7 +297,7 @@ def _logsumexp_forward_join(
         lane_total = lane_total * decay + t1
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
@@ -331,9 +334,10 @@ def _logsumexp_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     peak = tl.load(peak_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
@@ -408,16 +412,17 @@ def _logsumexp_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -429,15 +434,16 @@ def _logsumexp_jvp_wide(
         shift = tl.where(_isinf(new_peak), 0.0, new_peak)
         t1 = _exp(masked - shift, PRECISE)
         lane_total = lane_total * decay + t1
-        lane_tangent_total = lane_tangent_total * decay + tl.where(col_inside, tangent_x, 0.0) * t1
+        t2 = tl.where(col_inside, tangent_x, 0.0) * t1
+        lane_tangent_total = lane_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
-    t2 = _exp(peak_so_far - peak, PRECISE)
-    tangent_total = tl.sum(lane_tangent_total * t2, 1, keep_dims=True)
-    total = tl.sum(lane_total * t2, 1, keep_dims=True)
+    t3 = _exp(peak_so_far - peak, PRECISE)
+    tangent_total = tl.sum(lane_tangent_total * t3, 1, keep_dims=True)
+    total = tl.sum(lane_total * t3, 1, keep_dims=True)
     tangent_y = tangent_total / total
     tangent_y_2 = tl.where(_isinf(peak), 0.0, tangent_y)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -469,17 +475,18 @@ def _logsumexp_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     lane_piece_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
@@ -495,7 +502,7 @@ def _logsumexp_jvp_pieces(
         lane_piece_tangent_total = lane_piece_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
@@ -532,10 +539,11 @@ def _logsumexp_jvp_join(
     lane_tangent_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         peak_pieces = _load(peak_pieces_ptr, position, mask, span)
@@ -552,7 +560,7 @@ def _logsumexp_jvp_join(
         lane_tangent_total = lane_tangent_total * decay + t2
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     t3 = _exp(peak_so_far - peak, PRECISE)

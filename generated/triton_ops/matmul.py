@@ -115,23 +115,24 @@ def _matmul_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         a_offset = a_row + m * a_strides[1] + col * a_strides[2]
         a = tl.load(a_ptr + a_offset, mask).to(COMPUTE)
         b_offset = b_row + n * b_strides[2] + col * b_strides[1]
         b = tl.load(b_ptr + b_offset, mask).to(COMPUTE)
         lane_y += tl.where(col_inside, a * b, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -162,12 +163,12 @@ def _matmul_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -190,8 +191,8 @@ def _matmul_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -208,14 +209,15 @@ def _matmul_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    y_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -224,8 +226,8 @@ def _matmul_forward_pieces(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         y_so_far = _dot(a, b, y_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(y_pieces_ptr + position_2, y_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(y_pieces_ptr + position, y_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -238,12 +240,13 @@ def _matmul_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -274,12 +277,12 @@ def _matmul_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -302,8 +305,8 @@ def _matmul_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -320,14 +323,15 @@ def _matmul_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     b_row = _offset(matrix, batch_axes, b_strides[0])
-    grad_a_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -336,8 +340,8 @@ def _matmul_vjp_pieces_1(
         b = tl.load(b_ptr + b_offset, col_inside & depth_t_inside, other=0.0)
         grad_a_so_far = _dot(grad_y, b, grad_a_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
-    tl.store(grad_a_pieces_ptr + position_2, grad_a_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * K + col
+    tl.store(grad_a_pieces_ptr + position, grad_a_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -356,12 +360,13 @@ def _matmul_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_a = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_a_pieces = tl.load(grad_a_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_a += tl.where(col_inside, grad_a_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a = tl.sum(lane_grad_a, 1, keep_dims=True)
     tl.store(grad_a_ptr + row, grad_a, row_inside)
@@ -392,12 +397,12 @@ def _matmul_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -420,8 +425,8 @@ def _matmul_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -438,14 +443,15 @@ def _matmul_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
     a_row = _offset(matrix, batch_axes, a_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_b_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         a_offset = a_row + depth * a_strides[1] + row * a_strides[2]
         a = tl.load(a_ptr + a_offset, row_inside & depth_inside, other=0.0)
@@ -454,8 +460,8 @@ def _matmul_vjp_pieces_2(
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_b_so_far = _dot(a, grad_y, grad_b_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_b_pieces_ptr + position_2, grad_b_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_b_pieces_ptr + position, grad_b_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -474,12 +480,13 @@ def _matmul_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_b = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_b_pieces = tl.load(grad_b_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_b += tl.where(col_inside, grad_b_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b = tl.sum(lane_grad_b, 1, keep_dims=True)
     tl.store(grad_b_ptr + row, grad_b, row_inside)
@@ -514,26 +521,26 @@ def _matmul_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_b_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
         tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_b_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = tl.load(a_ptr + a_offset, mask, other=0.0)
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
             tangent_b = tl.load(tangent_b_ptr + tangent_b_offset_2, mask_2, other=0.0)
         if tangent_a_ptr is not None:
@@ -574,8 +581,8 @@ def _matmul_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -592,6 +599,10 @@ def _matmul_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
     if tangent_y_product_pieces_2_ptr is not None:
         a_row = _offset(matrix, batch_axes, a_strides[0])
     if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
@@ -600,23 +611,19 @@ def _matmul_jvp_pieces(
         tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
     if tangent_y_product_pieces_ptr is not None:
         b_row = _offset(matrix, batch_axes, b_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if tangent_y_product_pieces_2_ptr is not None:
             a_offset = a_row + row * a_strides[1] + depth * a_strides[2]
             a = tl.load(a_ptr + a_offset, mask, other=0.0)
-        if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
-            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
         depth_t_inside = depth_t < K
         mask_2 = col_inside & depth_t_inside
         if tangent_y_product_pieces_2_ptr is not None and tangent_b_ptr is not None:
+            tangent_b_offset = tangent_b_row + depth_t * tangent_b_strides[1]
             tangent_b_offset_2 = tangent_b_offset + col * tangent_b_strides[2]
         if tangent_y_product_pieces_2_ptr is not None:
             if tangent_b_ptr is not None:
@@ -645,12 +652,12 @@ def _matmul_jvp_pieces(
                 tl.cast(t2, COMPUTE), b, tangent_y_product_so_far_2, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_y_product_pieces_ptr is not None:
-        tl.store(tangent_y_product_pieces_ptr + position_2, tangent_y_product_so_far_2, mask_3)
+        tl.store(tangent_y_product_pieces_ptr + position, tangent_y_product_so_far_2, mask_3)
     if tangent_y_product_pieces_2_ptr is not None:
-        tl.store(tangent_y_product_pieces_2_ptr + position_2, tangent_y_product_so_far, mask_3)
+        tl.store(tangent_y_product_pieces_2_ptr + position, tangent_y_product_so_far, mask_3)
 
 
 @triton.jit
@@ -660,8 +667,8 @@ def _matmul_jvp_join(
     tangent_y_ptr,
     rows,
     cols,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -673,9 +680,10 @@ def _matmul_jvp_join(
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -686,7 +694,7 @@ def _matmul_jvp_join(
             lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         if HAS_TANGENT_A:
             lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
@@ -718,19 +726,20 @@ def _matmul_complex_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // N
     batch = t1 // M
     a_row = _offset(batch, batch_axes, a_strides[0])
     m = t1 % M
     b_row = _offset(batch, batch_axes, b_strides[0])
     n = row % N
-    lane_y_imag_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         a_offset = (a_row + m * a_strides[1] + col * a_strides[2]) * 2
         mask = row_inside & col_inside
         a_imag = tl.load(a_ptr + a_offset + 1, mask).to(COMPUTE)
@@ -742,7 +751,7 @@ def _matmul_complex_forward_vectors(
         lane_y_imag_product_2 += tl.where(col_inside, a_real * b_imag, 0.0)
         lane_y_real_product += tl.where(col_inside, a_imag * b_imag, 0.0)
         lane_y_real_product_2 += tl.where(col_inside, a_real * b_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
@@ -780,15 +789,15 @@ def _matmul_complex_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -826,8 +835,8 @@ def _matmul_complex_forward_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -844,17 +853,18 @@ def _matmul_complex_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -870,12 +880,12 @@ def _matmul_complex_forward_pieces(
         y_real_product_so_far = _dot(a_imag, b_imag, y_real_product_so_far, OPERAND, PRECISION)
         y_real_product_so_far_2 = _dot(a_real, b_real, y_real_product_so_far_2, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(y_real_product_pieces_ptr + position_2, y_real_product_so_far_2, mask_3)
-    tl.store(y_real_product_pieces_2_ptr + position_2, y_real_product_so_far, mask_3)
-    tl.store(y_imag_product_pieces_ptr + position_2, y_imag_product_so_far_2, mask_3)
-    tl.store(y_imag_product_pieces_2_ptr + position_2, y_imag_product_so_far, mask_3)
+    tl.store(y_real_product_pieces_ptr + position, y_real_product_so_far_2, mask_3)
+    tl.store(y_real_product_pieces_2_ptr + position, y_real_product_so_far, mask_3)
+    tl.store(y_imag_product_pieces_ptr + position, y_imag_product_so_far_2, mask_3)
+    tl.store(y_imag_product_pieces_2_ptr + position, y_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -900,9 +910,10 @@ def _matmul_complex_forward_join(
     lane_y_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         y_imag_product_pieces_2 = tl.load(y_imag_product_pieces_2_ptr + position, mask)
@@ -913,7 +924,7 @@ def _matmul_complex_forward_join(
         lane_y_imag_product_2 += tl.where(col_inside, y_imag_product_pieces, 0.0)
         lane_y_real_product += tl.where(col_inside, y_real_product_pieces_2, 0.0)
         lane_y_real_product_2 += tl.where(col_inside, y_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real_product = tl.sum(lane_y_real_product_2, 1, keep_dims=True)
     y_real_product_2 = tl.sum(lane_y_real_product, 1, keep_dims=True)
@@ -951,15 +962,15 @@ def _matmul_complex_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, N, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, N, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
@@ -1005,8 +1016,8 @@ def _matmul_complex_vjp_pieces_1(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1023,17 +1034,18 @@ def _matmul_complex_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     grad_a_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_a_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(N, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(N, depth_start + width)
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         grad_y_offset = (grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]) * 2
         depth_inside = depth < N
         mask = row_inside & depth_inside
@@ -1057,12 +1069,12 @@ def _matmul_complex_vjp_pieces_1(
             grad_y_real, b_real, grad_a_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * K + col
+    position = ((piece * batch + matrix) * rows + row) * K + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_a_real_product_pieces_ptr + position_2, grad_a_real_product_so_far_2, mask_3)
-    tl.store(grad_a_real_product_pieces_2_ptr + position_2, grad_a_real_product_so_far, mask_3)
-    tl.store(grad_a_imag_product_pieces_ptr + position_2, grad_a_imag_product_so_far_2, mask_3)
-    tl.store(grad_a_imag_product_pieces_2_ptr + position_2, grad_a_imag_product_so_far, mask_3)
+    tl.store(grad_a_real_product_pieces_ptr + position, grad_a_real_product_so_far_2, mask_3)
+    tl.store(grad_a_real_product_pieces_2_ptr + position, grad_a_real_product_so_far, mask_3)
+    tl.store(grad_a_imag_product_pieces_ptr + position, grad_a_imag_product_so_far_2, mask_3)
+    tl.store(grad_a_imag_product_pieces_2_ptr + position, grad_a_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1087,9 +1099,10 @@ def _matmul_complex_vjp_join_1(
     lane_grad_a_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_a_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_a_imag_product_pieces_2 = tl.load(grad_a_imag_product_pieces_2_ptr + position, mask)
@@ -1100,7 +1113,7 @@ def _matmul_complex_vjp_join_1(
         lane_grad_a_imag_product_2 += tl.where(col_inside, grad_a_imag_product_pieces, 0.0)
         lane_grad_a_real_product += tl.where(col_inside, grad_a_real_product_pieces_2, 0.0)
         lane_grad_a_real_product_2 += tl.where(col_inside, grad_a_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_a_real_product = tl.sum(lane_grad_a_real_product_2, 1, keep_dims=True)
     grad_a_real_product_2 = tl.sum(lane_grad_a_real_product, 1, keep_dims=True)
@@ -1138,15 +1151,15 @@ def _matmul_complex_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
@@ -1192,8 +1205,8 @@ def _matmul_complex_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1210,17 +1223,18 @@ def _matmul_complex_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     grad_b_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     grad_b_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + depth * a_strides[1] + row * a_strides[2]) * 2
         depth_inside = depth < M
         mask = row_inside & depth_inside
@@ -1244,12 +1258,12 @@ def _matmul_complex_vjp_pieces_2(
             a_real, grad_y_real, grad_b_real_product_so_far_2, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
-    tl.store(grad_b_real_product_pieces_ptr + position_2, grad_b_real_product_so_far_2, mask_3)
-    tl.store(grad_b_real_product_pieces_2_ptr + position_2, grad_b_real_product_so_far, mask_3)
-    tl.store(grad_b_imag_product_pieces_ptr + position_2, grad_b_imag_product_so_far_2, mask_3)
-    tl.store(grad_b_imag_product_pieces_2_ptr + position_2, grad_b_imag_product_so_far, mask_3)
+    tl.store(grad_b_real_product_pieces_ptr + position, grad_b_real_product_so_far_2, mask_3)
+    tl.store(grad_b_real_product_pieces_2_ptr + position, grad_b_real_product_so_far, mask_3)
+    tl.store(grad_b_imag_product_pieces_ptr + position, grad_b_imag_product_so_far_2, mask_3)
+    tl.store(grad_b_imag_product_pieces_2_ptr + position, grad_b_imag_product_so_far, mask_3)
 
 
 @triton.jit
@@ -1274,9 +1288,10 @@ def _matmul_complex_vjp_join_2(
     lane_grad_b_imag_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_b_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         grad_b_imag_product_pieces_2 = tl.load(grad_b_imag_product_pieces_2_ptr + position, mask)
@@ -1287,7 +1302,7 @@ def _matmul_complex_vjp_join_2(
         lane_grad_b_imag_product_2 += tl.where(col_inside, grad_b_imag_product_pieces, 0.0)
         lane_grad_b_real_product += tl.where(col_inside, grad_b_real_product_pieces_2, 0.0)
         lane_grad_b_real_product_2 += tl.where(col_inside, grad_b_real_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_b_real_product = tl.sum(lane_grad_b_real_product_2, 1, keep_dims=True)
     grad_b_real_product_2 = tl.sum(lane_grad_b_real_product, 1, keep_dims=True)
@@ -1329,12 +1344,6 @@ def _matmul_complex_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
-    if tangent_b_ptr is not None:
-        a_row = _offset(matrix, batch_axes, a_strides[0])
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-        b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1343,9 +1352,15 @@ def _matmul_complex_jvp(
     tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, K, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    if tangent_b_ptr is not None:
+        a_row = _offset(matrix, batch_axes, a_strides[0])
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+        b_row = _offset(matrix, batch_axes, b_strides[0])
+    for first_depth in range(0, K, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         if tangent_b_ptr is not None:
             a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
@@ -1361,10 +1376,8 @@ def _matmul_complex_jvp(
             a_real = tl.load(a_ptr + a_offset, mask, other=0.0)
             tangent_b_imag = tl.load(tangent_b_ptr + tangent_b_offset_2 + 1, mask_2, other=0.0)
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a_offset_2 = tangent_a_offset * 2
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
             tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask, other=0.0)
             b_offset = (b_row + depth_t * b_strides[1] + col * b_strides[2]) * 2
             b_real = tl.load(b_ptr + b_offset, mask_2, other=0.0)
@@ -1439,8 +1452,8 @@ def _matmul_complex_jvp_pieces(
     rows,
     N,
     pieces,
-    K,
     width,
+    K,
     batch,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1457,12 +1470,6 @@ def _matmul_complex_jvp_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
-    a_row = _offset(matrix, batch_axes, a_strides[0])
-    if tangent_b_ptr is not None:
-        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
-    if tangent_a_ptr is not None:
-        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
-    b_row = _offset(matrix, batch_axes, b_strides[0])
     tangent_y_imag_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_imag_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_imag_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
@@ -1471,11 +1478,18 @@ def _matmul_complex_jvp_pieces(
     tangent_y_real_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_real_product_so_far_3 = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_y_real_product_so_far_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(K, position + width), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    depth_start = piece * width
+    depth_end = tl.minimum(K, depth_start + width)
+    a_row = _offset(matrix, batch_axes, a_strides[0])
+    if tangent_b_ptr is not None:
+        tangent_b_row = _offset(matrix, batch_axes, tangent_b_strides[0])
+    if tangent_a_ptr is not None:
+        tangent_a_row = _offset(matrix, batch_axes, tangent_a_strides[0])
+    b_row = _offset(matrix, batch_axes, b_strides[0])
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         a_offset = (a_row + row * a_strides[1] + depth * a_strides[2]) * 2
         depth_inside = depth < K
         mask = row_inside & depth_inside
@@ -1495,10 +1509,8 @@ def _matmul_complex_jvp_pieces(
         else:
             tangent_b_imag = 0.0
         if tangent_a_ptr is not None:
-            tangent_a_offset = (
-                tangent_a_row + row * tangent_a_strides[1] + depth * tangent_a_strides[2]
-            )
-            tangent_a_offset_2 = tangent_a_offset * 2
+            tangent_a_offset = tangent_a_row + row * tangent_a_strides[1]
+            tangent_a_offset_2 = (tangent_a_offset + depth * tangent_a_strides[2]) * 2
         if tangent_a_ptr is not None:
             tangent_a_imag = tl.load(tangent_a_ptr + tangent_a_offset_2 + 1, mask).to(COMPUTE)
         else:
@@ -1511,21 +1523,21 @@ def _matmul_complex_jvp_pieces(
             tangent_a_real = 0.0
         b_imag = tl.load(b_ptr + b_offset + 1, mask_2, other=0.0)
         t1 = tl.where(depth_t_inside, tangent_b_real, 0.0)
-        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
-        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
-        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_y_imag_product_pieces_4_ptr is not None:
             tangent_y_imag_product_so_far = _dot(
                 a_imag, tl.cast(t1, COMPUTE), tangent_y_imag_product_so_far, OPERAND, PRECISION
             )
+        t2 = tl.where(depth_t_inside, tangent_b_imag, 0.0)
         if tangent_y_imag_product_pieces_3_ptr is not None:
             tangent_y_imag_product_so_far_2 = _dot(
                 a_real, tl.cast(t2, COMPUTE), tangent_y_imag_product_so_far_2, OPERAND, PRECISION
             )
+        t3 = tl.where(depth_inside, tangent_a_imag, 0.0)
         if tangent_y_imag_product_pieces_2_ptr is not None:
             tangent_y_imag_product_so_far_3 = _dot(
                 tl.cast(t3, COMPUTE), b_real, tangent_y_imag_product_so_far_3, OPERAND, PRECISION
             )
+        t4 = tl.where(depth_inside, tangent_a_real, 0.0)
         if tangent_y_imag_product_pieces_ptr is not None:
             tangent_y_imag_product_so_far_4 = _dot(
                 tl.cast(t4, COMPUTE), b_imag, tangent_y_imag_product_so_far_4, OPERAND, PRECISION
@@ -1547,47 +1559,39 @@ def _matmul_complex_jvp_pieces(
                 tl.cast(t4, COMPUTE), b_real, tangent_y_real_product_so_far_4, OPERAND, PRECISION
             )
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
+    position = ((piece * batch + matrix) * rows + row) * N + col
     mask_3 = row_inside & col_inside
     if tangent_y_real_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_ptr + position_2, tangent_y_real_product_so_far_4, mask_3
+            tangent_y_real_product_pieces_ptr + position, tangent_y_real_product_so_far_4, mask_3
         )
     if tangent_y_real_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_2_ptr + position_2,
-            tangent_y_real_product_so_far_3,
-            mask_3,
+            tangent_y_real_product_pieces_2_ptr + position, tangent_y_real_product_so_far_3, mask_3
         )
     if tangent_y_real_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_3_ptr + position_2,
-            tangent_y_real_product_so_far_2,
-            mask_3,
+            tangent_y_real_product_pieces_3_ptr + position, tangent_y_real_product_so_far_2, mask_3
         )
     if tangent_y_real_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_real_product_pieces_4_ptr + position_2, tangent_y_real_product_so_far, mask_3
+            tangent_y_real_product_pieces_4_ptr + position, tangent_y_real_product_so_far, mask_3
         )
     if tangent_y_imag_product_pieces_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_ptr + position_2, tangent_y_imag_product_so_far_4, mask_3
+            tangent_y_imag_product_pieces_ptr + position, tangent_y_imag_product_so_far_4, mask_3
         )
     if tangent_y_imag_product_pieces_2_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_2_ptr + position_2,
-            tangent_y_imag_product_so_far_3,
-            mask_3,
+            tangent_y_imag_product_pieces_2_ptr + position, tangent_y_imag_product_so_far_3, mask_3
         )
     if tangent_y_imag_product_pieces_3_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_3_ptr + position_2,
-            tangent_y_imag_product_so_far_2,
-            mask_3,
+            tangent_y_imag_product_pieces_3_ptr + position, tangent_y_imag_product_so_far_2, mask_3
         )
     if tangent_y_imag_product_pieces_4_ptr is not None:
         tl.store(
-            tangent_y_imag_product_pieces_4_ptr + position_2, tangent_y_imag_product_so_far, mask_3
+            tangent_y_imag_product_pieces_4_ptr + position, tangent_y_imag_product_so_far, mask_3
         )
 
 
@@ -1604,8 +1608,8 @@ def _matmul_complex_jvp_join(
     tangent_y_ptr,
     rows,
     cols,
-    HAS_TANGENT_A: tl.constexpr,
     HAS_TANGENT_B: tl.constexpr,
+    HAS_TANGENT_A: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1623,9 +1627,10 @@ def _matmul_complex_jvp_join(
     lane_tangent_y_real_product_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real_product_3 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real_product_4 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         if HAS_TANGENT_B:
@@ -1684,7 +1689,7 @@ def _matmul_complex_jvp_join(
             lane_tangent_y_real_product_4 += tl.where(
                 col_inside, tangent_y_real_product_pieces, 0.0
             )
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_A:
         tangent_y_real_product = tl.sum(lane_tangent_y_real_product_4, 1, keep_dims=True)
@@ -1794,8 +1799,8 @@ def _forward(call, save, a, b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -1885,8 +1890,8 @@ def _vjp(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -1947,8 +1952,8 @@ def _vjp(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2047,8 +2052,8 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2066,8 +2071,8 @@ def _jvp(call, a, b, tangent_a, tangent_b):
             tangent_y,
             batch * M * N,
             pieces,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -2178,8 +2183,8 @@ def _forward_complex(call, save, a, b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2305,8 +2310,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             M,
             K,
             pieces,
-            N,
             width,
+            N,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2373,8 +2378,8 @@ def _vjp_complex(call, wanted, a, b, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2524,8 +2529,8 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             M,
             N,
             pieces,
-            K,
             width,
+            K,
             batch,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -2549,8 +2554,8 @@ def _jvp_complex(call, a, b, tangent_a, tangent_b):
             call.do(_parts, tangent_y),
             batch * M * N,
             pieces,
-            HAS_TANGENT_A=tangent_a is not None,
             HAS_TANGENT_B=tangent_b is not None,
+            HAS_TANGENT_A=tangent_a is not None,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,

@@ -102,9 +102,10 @@ def _minimum_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
@@ -134,9 +135,10 @@ def _minimum_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
@@ -167,9 +169,10 @@ def _minimum_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -203,9 +206,10 @@ def _minimum_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -249,9 +253,10 @@ def _minimum_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -268,11 +273,11 @@ def _minimum_jvp(
 
     holds = a <= b
     holds_2 = b <= a
-    holds_3 = tl.cast(tangent_b_ptr is not None, tl.int1) & holds_2
+    share = tl.where(a == b, 0.5, 1.0)
     t1 = tl.where(holds_2, tangent_b, 0.0) if tangent_b_ptr is not None else 0.0
     t2 = tl.where(holds, tangent_a, 0.0) if tangent_a_ptr is not None else 0.0
-    share = tl.where(a == b, 0.5, 1.0)
     tangent_y = (tl.cast(t2, COMPUTE) + t1) * share
+    holds_3 = tl.cast(tangent_b_ptr is not None, tl.int1) & holds_2
     holds_4 = (tl.cast(tangent_a_ptr is not None, tl.int1) & holds) | holds_3
     tangent_y_2 = tl.where(holds_4, tangent_y, 0.0)
     _store(tangent_y_ptr, row * cols + col, tangent_y_2, mask, span)

@@ -156,9 +156,9 @@ def _moe_route_forward_sort(
     p_row = _offset(row, batch_axes, p_strides[0])
     mask = row_inside & col_inside
     p = tl.load(p_ptr + p_row + col * p_strides[1], mask).to(COMPUTE)
+
     keys = tl.where(col_inside, p, float("nan"))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -235,10 +235,10 @@ def _moe_route_forward_1(
     mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
     chosen = tl.load(p_ptr + p_row + t3 * p_strides[1], mask_2).to(COMPUTE)
 
-    sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
     position_2 = row * K + col
     mask_3 = row_inside & col_inside
     tl.store(indices_ptr + position_2, indices, mask_3)
+    sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
     weights = chosen / sum_chosen if NORMALIZE else chosen
     tl.store(weights_ptr + position_2, weights, mask_3)
     if sum_chosen_ptr is not None:
@@ -269,14 +269,14 @@ def _moe_route_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     p_row = _offset(row, batch_axes, p_strides[0])
     t1 = tl.cast(N, tl.int64) - k
     t2 = tl.cast(N, tl.int64) - 1
-    lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
         position = col + t1
         t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
         mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
@@ -285,13 +285,14 @@ def _moe_route_forward_wide(
         mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
         chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
-        start += COLS
+        first_col += COLS
 
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
         position = col + t1
         t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
         mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
@@ -304,7 +305,7 @@ def _moe_route_forward_wide(
         _store(indices_ptr, position_2, indices, mask_3, span)
         weights = chosen / sum_chosen if NORMALIZE else chosen
         _store(weights_ptr, position_2, weights, mask_3, span)
-        start += COLS
+        first_col += COLS
 
     if sum_chosen_ptr is not None:
         tl.store(sum_chosen_ptr + row, sum_chosen, row_inside)
@@ -320,8 +321,8 @@ def _moe_route_forward_pieces(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     k: tl.int64,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -333,15 +334,16 @@ def _moe_route_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    p_row = _offset(row, batch_axes, p_strides[0])
+    t1 = tl.cast(N, tl.int64) - k
+    t2 = tl.cast(N, tl.int64) - 1
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         position = col + t1
         t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
         mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
@@ -350,7 +352,7 @@ def _moe_route_forward_pieces(
         mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
         chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
-        start += COLS
+        first_col += COLS
 
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
     tl.store(sum_chosen_pieces_ptr + row * pieces + piece, sum_chosen, row_inside)
@@ -384,23 +386,25 @@ def _moe_route_forward_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + row * pieces + col, mask)
         lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     t1 = tl.cast(N, tl.int64) - k
     t2 = tl.cast(N, tl.int64) - 1
     p_row = _offset(row, batch_axes, p_strides[0])
     sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         position = col + t1
         t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
         mask_2 = (t3 >= 0) & (t3 < N) & row_inside & col_inside
@@ -413,7 +417,7 @@ def _moe_route_forward_join(
         tl.store(indices_ptr + position_2, indices, mask)
         weights = chosen / sum_chosen if NORMALIZE else chosen
         tl.store(weights_ptr + position_2, weights, mask)
-        start += COLS
+        first_col += COLS
 
     if sum_chosen_ptr is not None:
         tl.store(sum_chosen_ptr + row, sum_chosen, row_inside & (piece == 0))
@@ -428,9 +432,10 @@ def _moe_route_forward_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     order = _load(order_2_ptr, position, mask, span)
@@ -503,16 +508,17 @@ def _moe_route_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside)
     p_row = _offset(row, batch_axes, p_strides[0])
     t1 = tl.cast(N, tl.int64) - k
     t2 = tl.cast(N, tl.int64) - 1
-    lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
         grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
         mask = row_inside & col_inside
         grad_weights = _load(grad_weights_ptr, grad_weights_offset, mask, span).to(COMPUTE)
@@ -525,7 +531,7 @@ def _moe_route_vjp_wide(
         chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_3).to(COMPUTE)
         t5 = grad_weights / sum_chosen * (chosen / sum_chosen)
         lane_grad_chosen_sum += tl.where(col_inside, t5, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
     tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
@@ -544,8 +550,8 @@ def _moe_route_vjp_pieces(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     k: tl.int64,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -557,17 +563,18 @@ def _moe_route_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     sum_chosen = tl.load(sum_chosen_ptr + row, row_inside) if sum_chosen_ptr is not None else 0.0
     p_row = _offset(row, batch_axes, p_strides[0])
     t1 = tl.cast(N, tl.int64) - k
     t2 = tl.cast(N, tl.int64) - 1
-    lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
         mask = row_inside & col_inside
         grad_weights = tl.load(grad_weights_ptr + grad_weights_offset, mask).to(COMPUTE)
@@ -580,7 +587,7 @@ def _moe_route_vjp_pieces(
         chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_3).to(COMPUTE)
         t5 = grad_weights / sum_chosen * (chosen / sum_chosen)
         lane_grad_chosen_sum += tl.where(col_inside, t5, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
     tl.store(grad_chosen_sum_pieces_ptr + row * pieces + piece, grad_chosen_sum, row_inside)
@@ -603,14 +610,15 @@ def _moe_route_vjp_join(
     row_inside = row < rows
 
     lane_grad_chosen_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_chosen_sum_pieces = _load(grad_chosen_sum_pieces_ptr, row * cols + col, mask, span)
         lane_grad_chosen_sum += tl.where(col_inside, grad_chosen_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_chosen_sum = tl.sum(lane_grad_chosen_sum, 1, keep_dims=True)
     tl.store(grad_chosen_sum_ptr + row, grad_chosen_sum, row_inside)
@@ -640,9 +648,10 @@ def _moe_route_vjp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, K, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-    col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, K, COLS, RAGGED)
+    span = (first_col, K) if RAGGED else None
     grad_weights_row = _offset(row, batch_axes, grad_weights_strides[0])
     mask = row_inside & col_inside
     grad_weights_offset = grad_weights_row + col * grad_weights_strides[1]
@@ -673,9 +682,10 @@ def _moe_route_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     grad_p = _load(grad_p_2_ptr, position, mask, span)
@@ -704,9 +714,9 @@ def _moe_route_jvp_sort(
     p_row = _offset(row, batch_axes, p_strides[0])
     mask = row_inside & col_inside
     p = tl.load(p_ptr + p_row + col * p_strides[1], mask).to(COMPUTE)
+
     keys = tl.where(col_inside, p, float("nan"))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -790,8 +800,8 @@ def _moe_route_jvp(
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(tl.where(col_inside, tangent_chosen, 0.0), 1, keep_dims=True)
         sum_chosen = tl.sum(tl.where(col_inside, chosen, 0.0), 1, keep_dims=True)
-        t4 = (tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)) / sum_chosen
-    tangent_weights = t4 if NORMALIZE else tangent_chosen
+        t4 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
+    tangent_weights = t4 / sum_chosen if NORMALIZE else tangent_chosen
     tl.store(tangent_weights_ptr + row * K + col, tangent_weights, row_inside & col_inside)
 
 
@@ -819,52 +829,56 @@ def _moe_route_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    if NORMALIZE:
-        p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
-    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        tangent_p_offset = tangent_p_row + t4 * tangent_p_strides[1]
-        tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
-        if NORMALIZE:
-            chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
+    if NORMALIZE:
+        p_row = _offset(row, batch_axes, p_strides[0])
+    t1 = tl.cast(N, tl.int64) - 1
+    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
+    if NORMALIZE:
+        t2 = tl.cast(N, tl.int64) - k
+        first_col = _first_column(first_row, K, RAGGED)
+        while first_col < K:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, K, COLS, RAGGED)
+            position = col + t2
+            t3 = tl.maximum(tl.where(position < 0, position + N, position), 0)
+            t4 = tl.minimum(t3, t1)
+            mask = (t4 >= 0) & (t4 < N) & row_inside & col_inside
+            indices = tl.load(order_2_ptr + row * N + t4, mask)
+            t5 = tl.maximum(tl.where(indices < 0, indices + N, indices), 0)
+            t6 = tl.minimum(t5, t1)
+            mask_2 = (t6 >= 0) & (t6 < N) & row_inside & col_inside
+            chosen = tl.load(p_ptr + p_row + t6 * p_strides[1], mask_2).to(COMPUTE)
+            tangent_p_offset = tangent_p_row + t6 * tangent_p_strides[1]
+            tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
             lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
             lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
-        start += COLS
+            first_col += COLS
 
+    t2 = tl.cast(N, tl.int64) - k
     if NORMALIZE:
         sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
         sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
-        position = col + t1
-        t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
-        mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
-        indices = tl.load(order_2_ptr + row * N + t3, mask)
-        t4 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t2)
-        mask_2 = (t4 >= 0) & (t4 < N) & row_inside & col_inside
-        tangent_p_offset = tangent_p_row + t4 * tangent_p_strides[1]
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
+        position = col + t2
+        t4 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t1)
+        mask = (t4 >= 0) & (t4 < N) & row_inside & col_inside
+        indices = tl.load(order_2_ptr + row * N + t4, mask)
+        t6 = tl.minimum(tl.maximum(tl.where(indices < 0, indices + N, indices), 0), t1)
+        mask_2 = (t6 >= 0) & (t6 < N) & row_inside & col_inside
+        tangent_p_offset = tangent_p_row + t6 * tangent_p_strides[1]
         tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
         if NORMALIZE:
-            chosen = tl.load(p_ptr + p_row + t4 * p_strides[1], mask_2).to(COMPUTE)
-            t5 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
-        tangent_weights = t5 / sum_chosen if NORMALIZE else tangent_chosen
+            chosen = tl.load(p_ptr + p_row + t6 * p_strides[1], mask_2).to(COMPUTE)
+            t7 = tangent_chosen - sum_tangent_chosen * (chosen / sum_chosen)
+        tangent_weights = t7 / sum_chosen if NORMALIZE else tangent_chosen
         _store(tangent_weights_ptr, row * K + col, tangent_weights, row_inside & col_inside, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["k", "pieces"])
@@ -880,8 +894,8 @@ def _moe_route_jvp_pieces(
     rows,
     K,
     pieces,
-    N,
     width,
+    N,
     k: tl.int64,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -893,17 +907,18 @@ def _moe_route_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    p_row = _offset(row, batch_axes, p_strides[0])
-    t1 = tl.cast(N, tl.int64) - k
-    t2 = tl.cast(N, tl.int64) - 1
-    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    p_row = _offset(row, batch_axes, p_strides[0])
+    t1 = tl.cast(N, tl.int64) - k
+    t2 = tl.cast(N, tl.int64) - 1
+    tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         position = col + t1
         t3 = tl.minimum(tl.maximum(tl.where(position < 0, position + N, position), 0), t2)
         mask = (t3 >= 0) & (t3 < N) & row_inside & col_inside
@@ -915,7 +930,7 @@ def _moe_route_jvp_pieces(
         tangent_chosen = tl.load(tangent_p_ptr + tangent_p_offset, mask_2).to(COMPUTE)
         lane_sum_chosen += tl.where(col_inside, chosen, 0.0)
         lane_sum_tangent_chosen += tl.where(col_inside, tangent_chosen, 0.0)
-        start += COLS
+        first_col += COLS
 
     sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
     position_2 = row * pieces + piece
@@ -954,19 +969,21 @@ def _moe_route_jvp_join(
 
     lane_sum_chosen = tl.zeros((ROWS, COLS), COMPUTE)
     lane_sum_tangent_chosen = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        if NORMALIZE:
+    if NORMALIZE:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, pieces, COLS)
             position = row * pieces + col
-        mask = row_inside & col_inside
-        if NORMALIZE:
+            mask = row_inside & col_inside
             sum_chosen_pieces = tl.load(sum_chosen_pieces_ptr + position, mask)
             sum_tangent_chosen_pieces = tl.load(sum_tangent_chosen_pieces_ptr + position, mask)
             lane_sum_chosen += tl.where(col_inside, sum_chosen_pieces, 0.0)
             lane_sum_tangent_chosen += tl.where(col_inside, sum_tangent_chosen_pieces, 0.0)
-        start += COLS
+            first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     tangent_p_row = _offset(row, batch_axes, tangent_p_strides[0])
     t1 = tl.cast(N, tl.int64) - k
     t2 = tl.cast(N, tl.int64) - 1
@@ -974,11 +991,10 @@ def _moe_route_jvp_join(
         sum_tangent_chosen = tl.sum(lane_sum_tangent_chosen, 1, keep_dims=True)
         p_row = _offset(row, batch_axes, p_strides[0])
         sum_chosen = tl.sum(lane_sum_chosen, 1, keep_dims=True)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         position_2 = col + t1
         t3 = tl.maximum(tl.where(position_2 < 0, position_2 + N, position_2), 0)
         t4 = tl.minimum(t3, t2)
@@ -994,7 +1010,7 @@ def _moe_route_jvp_join(
         tangent_weights = t6 / sum_chosen if NORMALIZE else tangent_chosen
         mask = row_inside & col_inside
         tl.store(tangent_weights_ptr + row * K + col, tangent_weights, mask)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, k, normalize):
@@ -1131,8 +1147,8 @@ def _forward(call, save, p):
             batch,
             K,
             pieces,
-            N,
             width,
+            N,
             k,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1261,8 +1277,8 @@ def _vjp(call, wanted, p, sum_chosen, order, grad_indices, grad_weights):
             batch,
             K,
             pieces,
-            N,
             width,
+            N,
             k,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1445,8 +1461,8 @@ def _jvp(call, p, tangent_p):
             batch,
             K,
             pieces,
-            N,
             width,
+            N,
             k,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,

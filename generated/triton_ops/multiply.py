@@ -127,9 +127,10 @@ def _multiply_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
@@ -159,9 +160,10 @@ def _multiply_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
@@ -192,9 +194,10 @@ def _multiply_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -228,9 +231,10 @@ def _multiply_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     grad_y_row = _offset(row, outer_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -274,9 +278,10 @@ def _multiply_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     if tangent_a_ptr is not None:
         tangent_a_row = _offset(row, outer_axes, tangent_a_strides[0])
     mask = row_inside & col_inside
@@ -421,12 +426,14 @@ def _multiply_complex_jvp(
         b_real = b[0].to(COMPUTE)
         tangent_a_imag = tangent_a[1].to(COMPUTE)
         b_imag = b[1].to(COMPUTE)
-        t1 = tangent_a_real * b_real - tangent_a_imag * b_imag
     if tangent_b_ptr is not None:
         a_real = a[0].to(COMPUTE)
         tangent_b_real = tangent_b[0].to(COMPUTE)
         a_imag = a[1].to(COMPUTE)
         tangent_b_imag = tangent_b[1].to(COMPUTE)
+    if tangent_a_ptr is not None:
+        t1 = tangent_a_real * b_real - tangent_a_imag * b_imag
+    if tangent_b_ptr is not None:
         t2 = a_real * tangent_b_real - a_imag * tangent_b_imag
     t3 = t1 if tangent_a_ptr is not None else 0.0
     tangent_y_real = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)

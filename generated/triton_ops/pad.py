@@ -106,13 +106,13 @@ def _pad_bool_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -122,8 +122,8 @@ def _pad_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -131,10 +131,18 @@ def _pad_bool_forward(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_offset = _offset(a, a_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = a_inside & x_taken
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -147,13 +155,13 @@ def _pad_int_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -163,8 +171,8 @@ def _pad_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -172,10 +180,18 @@ def _pad_int_forward(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_offset = _offset(a, a_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -188,13 +204,13 @@ def _pad_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -205,8 +221,8 @@ def _pad_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -214,10 +230,18 @@ def _pad_forward(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
 
+    x_offset = _offset(a, a_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -230,13 +254,13 @@ def _pad_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     low_entries,
     a_pitch,
     a_shape,
     step_2,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -246,17 +270,19 @@ def _pad_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = low_entries[r] + col // a_pitch[r] % a_shape[r] * step_2[r]
         b += position * b_pitch[r]
+
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = low_entries[r] + col // a_pitch[r] % a_shape[r] * step_2[r]
         b_inside = b_inside & ((position >= 0) & (position < b_shape[r]))
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
 
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
     grad_x_2 = tl.where(b_inside, grad_x, 0.0)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
@@ -269,13 +295,13 @@ def _pad_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -286,8 +312,8 @@ def _pad_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -295,10 +321,18 @@ def _pad_jvp(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
 
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     mask = row_inside & col_inside
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, mask)
@@ -312,13 +346,13 @@ def _pad_complex_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -329,8 +363,8 @@ def _pad_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -338,10 +372,18 @@ def _pad_complex_forward(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    x_offset = _offset(a, a_axes, x_strides[0])
-    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
 
+    x_offset = _offset(a, a_axes, x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
     x_taken = x[0].to(COMPUTE)
     y_real = tl.where(a_inside, x_taken, 0.0)
     x_taken_2 = x[1].to(COMPUTE)
@@ -357,13 +399,13 @@ def _pad_complex_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     low_entries,
     a_pitch,
     a_shape,
     step_2,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -373,17 +415,19 @@ def _pad_complex_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = low_entries[r] + col // a_pitch[r] % a_shape[r] * step_2[r]
         b += position * b_pitch[r]
+
     grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = low_entries[r] + col // a_pitch[r] % a_shape[r] * step_2[r]
         b_inside = b_inside & ((position >= 0) & (position < b_shape[r]))
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
 
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
     grad_x_real = grad_y[0].to(COMPUTE)
     grad_x_real_2 = tl.where(b_inside, grad_x_real, 0.0)
     grad_x_imag = grad_y[1].to(COMPUTE)
@@ -399,13 +443,13 @@ def _pad_complex_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     b_pitch,
     b_shape,
     low_entries,
     step_2,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -416,8 +460,8 @@ def _pad_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
-    a_inside = tl.full((), True, tl.int1)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
         if not CONDITION:
@@ -425,10 +469,18 @@ def _pad_complex_jvp(
             holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         a += source * a_pitch[r]
-        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
-    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
 
+    tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
+    a_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // b_pitch[r] % b_shape[r] - low_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_2[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_2[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        a_inside = a_inside & ((source >= 0) & (source < a_shape[r]))
+
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
     tangent_y_real = tangent_x[0].to(COMPUTE)
     tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
     tangent_y_imag = tangent_x[1].to(COMPUTE)
@@ -497,13 +549,13 @@ def _forward_bool(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         enable_fp_fusion=True,
         **tiling,
@@ -536,13 +588,13 @@ def _forward_int(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         enable_fp_fusion=True,
         **tiling,
@@ -576,13 +628,13 @@ def _forward(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -621,13 +673,13 @@ def _vjp(call, wanted, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         low_entries,
         a_pitch,
         a_shape,
         step,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,
@@ -663,13 +715,13 @@ def _jvp(call, x, tangent_x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -703,13 +755,13 @@ def _forward_complex(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -747,13 +799,13 @@ def _vjp_complex(call, wanted, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         low_entries,
         a_pitch,
         a_shape,
         step,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,
@@ -788,13 +840,13 @@ def _jvp_complex(call, x, tangent_x):
         call.merged["A"],
         1,
         B,
+        R,
         b_pitch,
         b_shape,
         low_entries,
         step,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         CONDITION=all(interior[r] + 1 == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

@@ -272,9 +272,10 @@ def _pow_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)
@@ -305,9 +306,10 @@ def _pow_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -341,9 +343,10 @@ def _pow_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
     mask = row_inside & col_inside
     b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
@@ -393,9 +396,10 @@ def _pow_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     b_row = _offset(row, outer_axes, b_strides[0])
     mask = row_inside & col_inside
     b = _load(b_ptr, b_row + col * b_strides[1], mask, span).to(COMPUTE)
@@ -416,13 +420,15 @@ def _pow_jvp(
         rounds = holds_2 & ~_isinf(a)
         slope_a = b * _pow(a, tl.where(rounds, b, b - 1.0)) / tl.where(rounds, a, 1.0)
         through_a = tangent_a * slope_a
-        t1 = tl.where((b == 0.0) & (holds | _isnan(a)), 0.0, through_a)
     if tangent_b_ptr is not None:
         log_a = tl.log(a)
         extreme = tl.abs(b * log_a) > 80.0
         part = _pow(a, tl.where(extreme, 0.5 * b, b))
         slope_b = part * log_a * tl.where(extreme, part, 1.0)
         through_b = tangent_b * slope_b
+    if tangent_a_ptr is not None:
+        t1 = tl.where((b == 0.0) & (holds | _isnan(a)), 0.0, through_a)
+    if tangent_b_ptr is not None:
         t2 = tl.where(holds & (b >= 0.0), 0.0, through_b)
     t3 = t1 if tangent_a_ptr is not None else 0.0
     tangent_y = tl.cast(t3, COMPUTE) + (t2 if tangent_b_ptr is not None else 0.0)

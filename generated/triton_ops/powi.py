@@ -155,8 +155,8 @@ def _powi_forward(
     outer_axes,
     rows,
     cols,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -166,9 +166,10 @@ def _powi_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
@@ -194,8 +195,8 @@ def _powi_vjp(
     outer_axes,
     rows,
     cols,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -205,9 +206,10 @@ def _powi_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
     mask = row_inside & col_inside
     n = _load(n_ptr, n_row + col * n_strides[1], mask, span)
@@ -215,8 +217,8 @@ def _powi_vjp(
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
-
     n_2 = n.to(COMPUTE)
+
     odd = (n & 1) != tl.full((), 0, I_2)
     lower_power = _pow(a, n_2 - 1.0)
     abs_lower_power = tl.abs(lower_power)
@@ -237,8 +239,8 @@ def _powi_jvp(
     outer_axes,
     rows,
     cols,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -248,9 +250,10 @@ def _powi_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     n_row = _offset(row, outer_axes, n_strides[0])
     mask = row_inside & col_inside
     n = _load(n_ptr, n_row + col * n_strides[1], mask, span)
@@ -259,8 +262,8 @@ def _powi_jvp(
     tangent_a = _load(tangent_a_ptr, tangent_a_offset, mask, span).to(COMPUTE)
     a_row = _offset(row, outer_axes, a_strides[0])
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span).to(COMPUTE)
-
     n_2 = n.to(COMPUTE)
+
     odd = (n & 1) != tl.full((), 0, I_2)
     lower_power = _pow(a, n_2 - 1.0)
     abs_lower_power = tl.abs(lower_power)
@@ -297,8 +300,8 @@ def _forward(call, save, a, n):
         call.merged["outer"],
         outer,
         inner,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -333,8 +336,8 @@ def _vjp(call, wanted, a, n, grad_y):
         call.merged["outer"],
         outer,
         inner,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -367,8 +370,8 @@ def _jvp(call, a, n, tangent_a, tangent_n):
         call.merged["outer"],
         outer,
         inner,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,

@@ -136,9 +136,10 @@ def _put_along_axis_bool_forward_copy(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -169,17 +170,18 @@ def _put_along_axis_bool_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], mask, span)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -206,9 +208,10 @@ def _put_along_axis_int_forward_copy(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -239,17 +242,18 @@ def _put_along_axis_int_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], mask, span)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -277,9 +281,10 @@ def _put_along_axis_forward_copy(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -300,8 +305,8 @@ def _put_along_axis_forward_scatter(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -311,17 +316,18 @@ def _put_along_axis_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     y_row = _offset(row, batch_axes, y_strides[0])
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -349,9 +355,10 @@ def _put_along_axis_vjp_copy(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -381,15 +388,16 @@ def _put_along_axis_vjp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -422,9 +430,10 @@ def _put_along_axis_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -461,9 +470,10 @@ def _put_along_axis_jvp_copy(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
@@ -490,8 +500,8 @@ def _put_along_axis_jvp_scatter(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -501,9 +511,10 @@ def _put_along_axis_jvp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     mask = row_inside & col_inside
@@ -515,9 +526,9 @@ def _put_along_axis_jvp_scatter(
         tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -545,9 +556,10 @@ def _put_along_axis_complex_forward_copy_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -567,8 +579,8 @@ def _put_along_axis_complex_forward_scatter_1(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -578,17 +590,18 @@ def _put_along_axis_complex_forward_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     u_real = u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -615,9 +628,10 @@ def _put_along_axis_complex_forward_copy_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -637,8 +651,8 @@ def _put_along_axis_complex_forward_scatter_2(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -648,17 +662,18 @@ def _put_along_axis_complex_forward_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     u_imag = u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -685,9 +700,10 @@ def _put_along_axis_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     y_real = _load(y_real_ptr, position, mask, span)
@@ -715,9 +731,10 @@ def _put_along_axis_complex_vjp_copy_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
@@ -746,14 +763,15 @@ def _put_along_axis_complex_vjp_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -780,9 +798,10 @@ def _put_along_axis_complex_vjp_copy_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
@@ -811,14 +830,15 @@ def _put_along_axis_complex_vjp_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -845,9 +865,10 @@ def _put_along_axis_complex_vjp_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     grad_x_real = _load(grad_x_real_ptr, position, mask, span)
@@ -880,9 +901,10 @@ def _put_along_axis_complex_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -920,9 +942,10 @@ def _put_along_axis_complex_jvp_copy_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
@@ -946,8 +969,8 @@ def _put_along_axis_complex_jvp_scatter_1(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -957,19 +980,19 @@ def _put_along_axis_complex_jvp_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
-
-    if tangent_u_ptr is not None:
         tangent_u_real = tangent_u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -997,9 +1020,10 @@ def _put_along_axis_complex_jvp_copy_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
@@ -1023,8 +1047,8 @@ def _put_along_axis_complex_jvp_scatter_2(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1034,19 +1058,19 @@ def _put_along_axis_complex_jvp_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
     if tangent_u_ptr is not None:
         tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
-
-    if tangent_u_ptr is not None:
         tangent_u_imag = tangent_u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -1074,9 +1098,10 @@ def _put_along_axis_complex_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     tangent_y_real = _load(tangent_y_real_ptr, position, mask, span)
@@ -1234,8 +1259,8 @@ def _forward(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1363,8 +1388,8 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1410,8 +1435,8 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1446,8 +1471,8 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1642,8 +1667,8 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1678,8 +1703,8 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,

@@ -255,22 +255,23 @@ def _quantize_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
+    lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
     batch = row // G
     w_row = _offset(batch, batch_axes, w_strides[0])
     g = row % G
-    lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
-    lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
-    start = _first_column(first_row, C, RAGGED)
-    while start < C:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, C) if RAGGED else None
-        col_inside = _within(start, C, COLS, RAGGED)
+    first_col = _first_column(first_row, C, RAGGED)
+    while first_col < C:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, C, COLS, RAGGED)
+        span = (first_col, C) if RAGGED else None
         w_offset = w_row + g * w_strides[1] + col * w_strides[2]
         w = _load(w_ptr, w_offset, row_inside & col_inside, span).to(tl.float32)
         t1 = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
         lane_lo = tl.where(col_inside, t1, lane_lo)
         t2 = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
         lane_hi = tl.where(col_inside, t2, lane_hi)
-        start += COLS
+        first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
@@ -301,8 +302,8 @@ def _quantize_forward_pieces_1(
     rows,
     C,
     pieces,
-    G,
     width,
+    G,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -312,23 +313,24 @@ def _quantize_forward_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    batch = row // G
-    w_row = _offset(batch, batch_axes, w_strides[0])
-    g = row % G
     lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
     lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, C)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    batch = row // G
+    w_row = _offset(batch, batch_axes, w_strides[0])
+    g = row % G
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         w_offset = w_row + g * w_strides[1] + col * w_strides[2]
         w = tl.load(w_ptr + w_offset, row_inside & col_inside).to(tl.float32)
         t1 = tl.minimum(lane_lo, w, propagate_nan=tl.PropagateNan.ALL)
         lane_lo = tl.where(col_inside, t1, lane_lo)
         t2 = tl.maximum(lane_hi, w, propagate_nan=tl.PropagateNan.ALL)
         lane_hi = tl.where(col_inside, t2, lane_hi)
-        start += COLS
+        first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
@@ -360,10 +362,11 @@ def _quantize_forward_join_1(
 
     lane_lo = tl.full((ROWS, COLS), float("inf"), tl.float32)
     lane_hi = tl.full((ROWS, COLS), float("-inf"), tl.float32)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         lo_pieces = _load(lo_pieces_ptr, position, mask, span)
@@ -372,7 +375,7 @@ def _quantize_forward_join_1(
         lane_lo = tl.where(col_inside, t1, lane_lo)
         t2 = tl.maximum(lane_hi, hi_pieces, propagate_nan=tl.PropagateNan.ALL)
         lane_hi = tl.where(col_inside, t2, lane_hi)
-        start += COLS
+        first_col += COLS
 
     hi = tl.reduce(lane_hi, 1, _max_of_floats, keep_dims=True)
     lo = tl.reduce(lane_lo, 1, _min_of_floats, keep_dims=True)
@@ -416,6 +419,7 @@ def _quantize_forward_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_q = tl.zeros((ROWS, COLS), tl.int64)
     w = row % W
     position = 32 * w
     t1 = _integer_floor_divide(position, tl.cast(bits, tl.int64))
@@ -438,10 +442,10 @@ def _quantize_forward_2(
         holds = steps_2 == 0.0
     biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
     scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
-    lane_q = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < S:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, S, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < S:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, S, COLS)
         member = t1 + col
         in_range = (member >= 0) & (member < C)
         w_offset = w_row + g * w_strides[1] + member * w_strides[2]
@@ -452,11 +456,12 @@ def _quantize_forward_2(
         part = tl.where(in_range, _to_integer(t6, tl.uint32), 0)
         offset = (member * bits - position).to(tl.int32)
         convert_offset = offset.to(tl.int64)
-        t7 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
-        t8 = (-offset).to(tl.int64)
-        t9 = _shift_right(part, tl.where(t8 < 0, 64, tl.minimum(t8, 64)).to(tl.uint32))
-        lane_q += tl.where(col_inside, (_shift_left(part, t7.to(tl.uint32)) | t9).to(tl.int64), 0)
-        start += COLS
+        t7 = (-offset).to(tl.int64)
+        t8 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
+        t9 = _shift_right(part, tl.where(t7 < 0, 64, tl.minimum(t7, 64)).to(tl.uint32))
+        t10 = (_shift_left(part, t8.to(tl.uint32)) | t9).to(tl.int64)
+        lane_q += tl.where(col_inside, t10, 0)
+        first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
     tl.store(q_ptr + row, q.to(tl.uint32), row_inside)
@@ -473,10 +478,10 @@ def _quantize_forward_pieces_2(
     rows,
     S,
     pieces,
+    width_2,
     W,
     C,
     G,
-    width_2,
     bits: tl.constexpr,
     BITS_IS_1: tl.constexpr,
     ROWS: tl.constexpr,
@@ -488,6 +493,9 @@ def _quantize_forward_pieces_2(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_q = tl.zeros((ROWS, COLS), tl.int64)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, S)
     w = row % W
     position = 32 * w
     t1 = _integer_floor_divide(position, tl.cast(bits, tl.int64))
@@ -510,12 +518,10 @@ def _quantize_forward_pieces_2(
         holds = steps_2 == 0.0
     biases = lo if BITS_IS_1 else tl.where(holds, 0.0, anchor)
     scales = step_2 if BITS_IS_1 else tl.where(holds, trial, _exact_divide(anchor, steps_2))
-    lane_q = tl.zeros((ROWS, COLS), tl.int64)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, S)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         member = t1 + col
         in_range = (member >= 0) & (member < C)
         w_offset = w_row + g * w_strides[1] + member * w_strides[2]
@@ -526,11 +532,12 @@ def _quantize_forward_pieces_2(
         part = tl.where(in_range, _to_integer(t6, tl.uint32), 0)
         offset = (member * bits - position).to(tl.int32)
         convert_offset = offset.to(tl.int64)
-        t7 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
-        t8 = (-offset).to(tl.int64)
-        t9 = _shift_right(part, tl.where(t8 < 0, 64, tl.minimum(t8, 64)).to(tl.uint32))
-        lane_q += tl.where(col_inside, (_shift_left(part, t7.to(tl.uint32)) | t9).to(tl.int64), 0)
-        start += COLS
+        t7 = (-offset).to(tl.int64)
+        t8 = tl.where(convert_offset < 0, 64, tl.minimum(convert_offset, 64))
+        t9 = _shift_right(part, tl.where(t7 < 0, 64, tl.minimum(t7, 64)).to(tl.uint32))
+        t10 = (_shift_left(part, t8.to(tl.uint32)) | t9).to(tl.int64)
+        lane_q += tl.where(col_inside, t10, 0)
+        first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
     tl.store(q_pieces_ptr + row * pieces + piece, q, row_inside)
@@ -546,12 +553,13 @@ def _quantize_forward_join_2(
     row_inside = row < rows
 
     lane_q = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         q_pieces = tl.load(q_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_q += tl.where(col_inside, q_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     q = tl.sum(lane_q, 1, keep_dims=True)
     tl.store(q_ptr + row, q.to(tl.uint32), row_inside)
@@ -659,8 +667,8 @@ def _forward(call, save, w):
             batch * G,
             C,
             pieces,
-            G,
             width,
+            G,
             enable_fp_fusion=True,
             **tiling,
         )
@@ -719,10 +727,10 @@ def _forward(call, save, w):
             batch * G * W,
             S,
             pieces_2,
+            width_2,
             W,
             C,
             G,
-            width_2,
             bits,
             BITS_IS_1=bits == 1,
             enable_fp_fusion=True,

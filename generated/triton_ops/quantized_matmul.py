@@ -207,108 +207,109 @@ def _quantized_matmul_forward_vectors(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y = tl.zeros((ROWS, COLS), tl.float32)
     n = row % N
     if TRANSPOSE:
         holds = n < R
     t1 = row // N
     batch = t1 // M
     q_row = _offset(batch, batch_axes, q_strides[0])
-    t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     scales_row = _offset(batch, batch_axes, scales_strides[0])
     biases_row = _offset(batch, batch_axes, biases_strides[0])
     if not TRANSPOSE:
         holds_2 = n < L
         convert_n = n.to(tl.uint32)
-        t3 = convert_n * tl.cast(bits, tl.int64).to(tl.uint32)
-        t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
-        convert_t4 = t4.to(tl.int64)
-        holds_3 = convert_t4 >= 0
-        holds_4 = convert_t4 < W
+        t2 = convert_n * tl.cast(bits, tl.int64).to(tl.uint32)
+        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
+        convert_t3 = t3.to(tl.int64)
+        holds_3 = convert_t3 >= 0
+        holds_4 = convert_t3 < W
         in_range = holds_3 & holds_4
-        t5 = t3 & 31
+        t4 = t2 & 31
     if not TRANSPOSE and not CONDITION:
-        t6 = (t4 + 1).to(tl.int64)
-        holds_5 = t6 >= 0
-        holds_6 = t6 < W
+        t5 = (t3 + 1).to(tl.int64)
+        holds_5 = t5 >= 0
+        holds_6 = t5 < W
         in_range_2 = holds_5 & holds_6
-        t7 = 32 - t5
+        t6 = 32 - t4
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if not TRANSPOSE:
-        t8 = _shift_right(convert_n, position.to(tl.uint32)).to(tl.int64)
-        in_range_3 = (t8 >= 0) & (t8 < G)
+        t7 = _shift_right(convert_n, position.to(tl.uint32)).to(tl.int64)
+        in_range_3 = (t7 >= 0) & (t7 < G)
     x_row = _offset(batch, batch_axes, x_strides[0])
     m = t1 % M
-    lane_y = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         x_offset = x_row + m * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(tl.float32)
         if TRANSPOSE:
             q_offset = q_row + n * q_strides[1]
-            run_col = start + _thinned(COLS, RUN, 1)
-            t9 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t10 = _shift_right(t9, tl.full((), 5, tl.uint32))
-            convert_t10 = t10.to(tl.int64)
-            holds_7 = convert_t10 >= 0
-            holds_8 = convert_t10 < W
+            run_col = first_col + _thinned(COLS, RUN, 1)
+            t8 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
+            convert_t9 = t9.to(tl.int64)
+            holds_7 = convert_t9 >= 0
+            holds_8 = convert_t9 < W
             run_inside = run_col < K
             mask = holds & holds_7 & holds_8 & row_inside & run_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t10 * q_strides[2], mask)
+            q_taken = tl.load(q_ptr + q_offset + convert_t9 * q_strides[2], mask)
         if TRANSPOSE and not CONDITION:
-            t11 = (t10 + 1).to(tl.int64)
-            holds_9 = t11 >= 0
-            holds_10 = t11 < W
+            t10 = (t9 + 1).to(tl.int64)
+            holds_9 = t10 >= 0
+            holds_10 = t10 < W
             mask_2 = holds & holds_9 & holds_10 & row_inside & run_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t11 * q_strides[2], mask_2)
+            q_taken_2 = tl.load(q_ptr + q_offset + t10 * q_strides[2], mask_2)
         if TRANSPOSE:
-            run_col_2 = start + _thinned(COLS, RUN_2, 1)
-            t12 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t12 = t12.to(tl.int64)
-            in_range_4 = (convert_t12 >= 0) & (convert_t12 < G)
+            run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+            t11 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t11 = t11.to(tl.int64)
+            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
             run_inside_2 = run_col_2 < K
             mask_3 = in_range_4 & holds & row_inside & run_inside_2
-            scales_offset = scales_row + n * scales_strides[1] + convert_t12 * scales_strides[2]
+            scales_offset = scales_row + n * scales_strides[1] + convert_t11 * scales_strides[2]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + n * biases_strides[1] + convert_t12 * biases_strides[2]
+            biases_offset = biases_row + n * biases_strides[1] + convert_t11 * biases_strides[2]
             biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
         if not TRANSPOSE:
             q_offset_2 = col * q_strides[1]
             holds_11 = col < R
             mask_4 = holds_11 & holds_3 & holds_4 & row_inside & col_inside
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t4 * q_strides[2] + q_offset_2, mask_4)
+            q_taken_3 = tl.load(q_ptr + q_row + convert_t3 * q_strides[2] + q_offset_2, mask_4)
         if not TRANSPOSE and not CONDITION:
             mask_5 = holds_11 & holds_5 & holds_6 & row_inside & col_inside
-            q_taken_4 = tl.load(q_ptr + q_row + t6 * q_strides[2] + q_offset_2, mask_5)
+            q_taken_4 = tl.load(q_ptr + q_row + t5 * q_strides[2] + q_offset_2, mask_5)
         if not TRANSPOSE:
             mask_6 = in_range_3 & holds_11 & row_inside & col_inside
-            scales_offset_2 = scales_row + t8 * scales_strides[2] + col * scales_strides[1]
+            scales_offset_2 = scales_row + t7 * scales_strides[2] + col * scales_strides[1]
             scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_6).to(tl.float32)
-            biases_offset_2 = biases_row + t8 * biases_strides[2] + col * biases_strides[1]
+            biases_offset_2 = biases_row + t7 * biases_strides[2] + col * biases_strides[1]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_6).to(tl.float32)
         if TRANSPOSE:
-            t13 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t14 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 1)
-            t15 = _shift_right(t14, t13)
+            t12 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 1)
+            t14 = _shift_right(t13, t12)
+        if not TRANSPOSE:
+            t15 = _shift_right(tl.where(in_range, q_taken_3, 0), t4)
         if TRANSPOSE and not CONDITION:
             t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 1)
+        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t17 = t15 if CONDITION else t15 | _shift_left(t16, 32 - t13)
-            t18 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 1)
-            t19 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 1)
-            t20 = (t17 & t2.to(tl.uint32)).to(tl.float32) * t18 + t19
-        if not TRANSPOSE:
-            t21 = _shift_right(tl.where(in_range, q_taken_3, 0), t5)
+            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
+            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 1)
+            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 1)
+            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
         if not TRANSPOSE and not CONDITION:
-            t22 = t21 | _shift_left(tl.where(in_range_2, q_taken_4, 0), t7)
+            t22 = t15 | _shift_left(tl.where(in_range_2, q_taken_4, 0), t6)
         if not TRANSPOSE:
-            t23 = ((t21 if CONDITION else t22) & t2.to(tl.uint32)).to(tl.float32)
+            t23 = ((t15 if CONDITION else t22) & t17.to(tl.uint32)).to(tl.float32)
             t24 = t23 * tl.where(in_range_3, scales_taken_2, 0.0)
             t25 = t24 + tl.where(in_range_3, biases_taken_2, 0.0)
             t26 = tl.where(holds_11 & holds_2, t25, 0.0)
-        weight = tl.where(holds & (col < L), t20, 0.0) if TRANSPOSE else t26
+        weight = tl.where(holds & (col < L), t21, 0.0) if TRANSPOSE else t26
         lane_y += tl.where(col_inside, weight * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -329,8 +330,8 @@ def _quantized_matmul_forward(
     rows,
     N,
     K,
-    R,
     L,
+    R,
     W,
     G,
     bits: tl.constexpr,
@@ -352,12 +353,13 @@ def _quantized_matmul_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    y_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    t1 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
     x_row = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         holds = col < R
     q_row = _offset(matrix, batch_axes, q_strides[0])
-    t1 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     scales_row = _offset(matrix, batch_axes, scales_strides[0])
     biases_row = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
@@ -379,44 +381,44 @@ def _quantized_matmul_forward(
         t6 = 32 - t4
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
         t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
         in_range_3 = (t7 >= 0) & (t7 < G)
         run_inside_2 = run_col_2 < N
-    y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    t8 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
-    for start in range(0, tl.minimum(t8, K if TRANSPOSE else R), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t10 = _shift_right(t9, tl.full((), 5, tl.uint32))
-            convert_t10 = t10.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
+            convert_t9 = t9.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t10 >= 0
-            holds_8 = convert_t10 < W
+            holds_7 = convert_t9 >= 0
+            holds_8 = convert_t9 < W
             run_inside_3 = run_depth_t < K
             mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask)
+            q_taken = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset, mask)
         if TRANSPOSE and not CONDITION:
-            t11 = (t10 + 1).to(tl.int64)
-            holds_9 = t11 >= 0
-            holds_10 = t11 < W
+            t10 = (t9 + 1).to(tl.int64)
+            holds_9 = t10 >= 0
+            holds_10 = t10 < W
             mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_2)
+            q_taken_2 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset, mask_2)
         if TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t12 = t12.to(tl.int64)
-            in_range_4 = (convert_t12 >= 0) & (convert_t12 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t11 = t11.to(tl.int64)
+            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
             run_inside_4 = run_depth_t_2 < K
             mask_3 = in_range_4 & holds & col_inside & run_inside_4
-            scales_offset = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
+            scales_offset = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
+            biases_offset = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
             biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
@@ -435,26 +437,27 @@ def _quantized_matmul_forward(
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_7).to(tl.float32)
         if TRANSPOSE:
-            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t14 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t15 = _shift_right(t14, t13)
+            t12 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
+            t14 = _shift_right(t13, t12)
+        if not TRANSPOSE:
+            t15 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
         if TRANSPOSE and not CONDITION:
             t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
+        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t17 = t15 if CONDITION else t15 | _shift_left(t16, 32 - t13)
-            t18 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
-            t19 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
-            t20 = (t17 & t1.to(tl.uint32)).to(tl.float32) * t18 + t19
-        if not TRANSPOSE:
-            t21 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
+            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
+            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
+            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
+            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
         if not TRANSPOSE and not CONDITION:
             t22 = _shift_left(_repeated(tl.where(in_range_2, q_taken_4, 0), RUN, 1), t6)
         if not TRANSPOSE:
-            t23 = ((t21 if CONDITION else t21 | t22) & t1.to(tl.uint32)).to(tl.float32)
+            t23 = ((t15 if CONDITION else t15 | t22) & t17.to(tl.uint32)).to(tl.float32)
             t24 = t23 * _repeated(tl.where(in_range_3, scales_taken_2, 0.0), RUN_2, 1)
             t25 = t24 + _repeated(tl.where(in_range_3, biases_taken_2, 0.0), RUN_2, 1)
         if TRANSPOSE:
-            t26 = tl.where(holds & (depth_t < L), t20, 0.0)
+            t26 = tl.where(holds & (depth_t < L), t21, 0.0)
         weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
         t27 = tl.where(depth_t_inside, weight, 0.0)
         y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
@@ -477,12 +480,12 @@ def _quantized_matmul_forward_pieces(
     rows,
     N,
     pieces,
+    width,
     K,
-    R,
     L,
+    R,
     W,
     G,
-    width,
     batch,
     bits: tl.constexpr,
     group: tl.constexpr,
@@ -504,12 +507,15 @@ def _quantized_matmul_forward_pieces(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    y_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    t1 = tl.minimum(tl.minimum(K, position + width), L if TRANSPOSE else K)
+    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
     x_row = _offset(matrix, batch_axes, x_strides[0])
     if TRANSPOSE:
         holds = col < R
     q_row = _offset(matrix, batch_axes, q_strides[0])
-    t1 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     scales_row = _offset(matrix, batch_axes, scales_strides[0])
     biases_row = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
@@ -531,46 +537,45 @@ def _quantized_matmul_forward_pieces(
         t6 = 32 - t4
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        t7 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
         in_range_3 = (t7 >= 0) & (t7 < G)
         run_inside_2 = run_col_2 < N
-    y_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position_2 = piece * width
-    t8 = tl.minimum(tl.minimum(K, position_2 + width), L if TRANSPOSE else K)
-    first = _rounded_down(tl.maximum(position_2, 0), DEPTH)
-    for start in range(first, tl.minimum(t8, K if TRANSPOSE else R), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
         if TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t10 = _shift_right(t9, tl.full((), 5, tl.uint32))
-            convert_t10 = t10.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
+            convert_t9 = t9.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_7 = convert_t10 >= 0
-            holds_8 = convert_t10 < W
+            holds_7 = convert_t9 >= 0
+            holds_8 = convert_t9 < W
             run_inside_3 = run_depth_t < K
             mask = holds & holds_7 & holds_8 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset, mask)
+            q_taken = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset, mask)
         if TRANSPOSE and not CONDITION:
-            t11 = (t10 + 1).to(tl.int64)
-            holds_9 = t11 >= 0
-            holds_10 = t11 < W
+            t10 = (t9 + 1).to(tl.int64)
+            holds_9 = t10 >= 0
+            holds_10 = t10 < W
             mask_2 = holds & holds_9 & holds_10 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset, mask_2)
+            q_taken_2 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset, mask_2)
         if TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t12 = t12.to(tl.int64)
-            in_range_4 = (convert_t12 >= 0) & (convert_t12 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
+            convert_t11 = t11.to(tl.int64)
+            in_range_4 = (convert_t11 >= 0) & (convert_t11 < G)
             run_inside_4 = run_depth_t_2 < K
             mask_3 = in_range_4 & holds & col_inside & run_inside_4
-            scales_offset = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
+            scales_offset = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_3).to(tl.float32)
-            biases_offset = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
+            biases_offset = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
             biases_taken = tl.load(biases_ptr + biases_offset, mask_3).to(tl.float32)
         if not TRANSPOSE:
             q_offset_2 = q_row + depth_t * q_strides[1]
@@ -589,26 +594,27 @@ def _quantized_matmul_forward_pieces(
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_7).to(tl.float32)
         if TRANSPOSE:
-            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t14 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
-            t15 = _shift_right(t14, t13)
+            t12 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t13 = _repeated(tl.where(holds_7 & holds_8, q_taken, 0), RUN, 0)
+            t14 = _shift_right(t13, t12)
+        if not TRANSPOSE:
+            t15 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
         if TRANSPOSE and not CONDITION:
             t16 = _repeated(tl.where(holds_9 & holds_10, q_taken_2, 0), RUN, 0)
+        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t17 = t15 if CONDITION else t15 | _shift_left(t16, 32 - t13)
-            t18 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
-            t19 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
-            t20 = (t17 & t1.to(tl.uint32)).to(tl.float32) * t18 + t19
-        if not TRANSPOSE:
-            t21 = _shift_right(_repeated(tl.where(in_range, q_taken_3, 0), RUN, 1), t4)
+            t18 = t14 if CONDITION else t14 | _shift_left(t16, 32 - t12)
+            t19 = _repeated(tl.where(in_range_4, scales_taken, 0.0), RUN_2, 0)
+            t20 = _repeated(tl.where(in_range_4, biases_taken, 0.0), RUN_2, 0)
+            t21 = (t18 & t17.to(tl.uint32)).to(tl.float32) * t19 + t20
         if not TRANSPOSE and not CONDITION:
             t22 = _shift_left(_repeated(tl.where(in_range_2, q_taken_4, 0), RUN, 1), t6)
         if not TRANSPOSE:
-            t23 = ((t21 if CONDITION else t21 | t22) & t1.to(tl.uint32)).to(tl.float32)
+            t23 = ((t15 if CONDITION else t15 | t22) & t17.to(tl.uint32)).to(tl.float32)
             t24 = t23 * _repeated(tl.where(in_range_3, scales_taken_2, 0.0), RUN_2, 1)
             t25 = t24 + _repeated(tl.where(in_range_3, biases_taken_2, 0.0), RUN_2, 1)
         if TRANSPOSE:
-            t26 = tl.where(holds & (depth_t < L), t20, 0.0)
+            t26 = tl.where(holds & (depth_t < L), t21, 0.0)
         weight = t26 if TRANSPOSE else tl.where(holds_11 & holds_2, t25, 0.0)
         t27 = tl.where(depth_t_inside, weight, 0.0)
         y_so_far = _dot(x, t27, y_so_far, OPERAND, PRECISION, bounded=False)
@@ -627,12 +633,13 @@ def _quantized_matmul_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -676,30 +683,33 @@ def _quantized_matmul_vjp_1(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    t1 = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
+    depth_end = tl.minimum(t1, N if TRANSPOSE else L)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         holds = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t1 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
-        convert_t2 = t2.to(tl.int64)
-        holds_2 = convert_t2 >= 0
-        holds_3 = convert_t2 < W
+        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
+        convert_t3 = t3.to(tl.int64)
+        holds_2 = convert_t3 >= 0
+        holds_3 = convert_t3 < W
         in_range = holds_2 & holds_3
     q_row = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
-        t3 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
     if TRANSPOSE and not CONDITION:
-        t4 = (t2 + 1).to(tl.int64)
-        holds_4 = t4 >= 0
-        holds_5 = t4 < W
+        t5 = (t3 + 1).to(tl.int64)
+        holds_4 = t5 >= 0
+        holds_5 = t5 < W
         in_range_2 = holds_4 & holds_5
-        t5 = 32 - t3
-    t6 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        t6 = 32 - t4
     if TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if TRANSPOSE:
         t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
         in_range_3 = (t7 >= 0) & (t7 < G)
     scales_row = _offset(matrix, batch_axes, scales_strides[0])
@@ -708,11 +718,9 @@ def _quantized_matmul_vjp_1(
     biases_row = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
         holds_6 = col < R
-    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    t8 = tl.minimum(tl.cast(N, tl.int64), R if TRANSPOSE else N)
-    for start in range(0, tl.minimum(t8, N if TRANSPOSE else L), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -722,10 +730,10 @@ def _quantized_matmul_vjp_1(
         depth_t_inside = depth_t < N
         if TRANSPOSE:
             in_range_4 = holds_7 & holds_2 & holds_3 & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t2 * q_strides[2], in_range_4)
+            q_taken = tl.load(q_ptr + q_offset + convert_t3 * q_strides[2], in_range_4)
         if TRANSPOSE and not CONDITION:
             in_range_5 = holds_7 & holds_4 & holds_5 & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], in_range_5)
+            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], in_range_5)
         if TRANSPOSE:
             in_range_6 = in_range_3 & holds_7 & run_inside_2 & depth_t_inside
             scales_offset = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
@@ -733,54 +741,55 @@ def _quantized_matmul_vjp_1(
             biases_offset = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
             biases_taken = tl.load(biases_ptr + biases_offset, in_range_6).to(tl.float32)
         if not TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t10 = _shift_right(t9, tl.full((), 5, tl.uint32))
-            convert_t10 = t10.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
+            convert_t9 = t9.to(tl.int64)
             q_offset_2 = col * q_strides[1]
-            holds_8 = convert_t10 >= 0
-            holds_9 = convert_t10 < W
+            holds_8 = convert_t9 >= 0
+            holds_9 = convert_t9 < W
             run_inside_3 = run_depth_t < N
             mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask)
+            q_taken_3 = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset_2, mask)
         if not TRANSPOSE and not CONDITION:
-            t11 = (t10 + 1).to(tl.int64)
-            holds_10 = t11 >= 0
-            holds_11 = t11 < W
+            t10 = (t9 + 1).to(tl.int64)
+            holds_10 = t10 >= 0
+            holds_11 = t10 < W
             mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_2)
+            q_taken_4 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset_2, mask_2)
         if not TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t12 = t12.to(tl.int64)
-            in_range_7 = (convert_t12 >= 0) & (convert_t12 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t11 = t11.to(tl.int64)
+            in_range_7 = (convert_t11 >= 0) & (convert_t11 < G)
             run_inside_4 = run_depth_t_2 < N
             mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
-            scales_offset_2 = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
+            scales_offset_2 = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
             scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
+            biases_offset_2 = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
         if TRANSPOSE:
-            t13 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t3)
-        if TRANSPOSE and not CONDITION:
-            t14 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t5)
-        if TRANSPOSE:
-            t15 = ((t13 if CONDITION else t13 | t14) & t6.to(tl.uint32)).to(tl.float32)
-            t16 = t15 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
-            t17 = t16 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
+            t12 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t4)
         if not TRANSPOSE:
-            t18 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t19 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
-            t20 = _shift_right(t19, t18)
+            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t14 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
+            t15 = _shift_right(t14, t13)
+        if TRANSPOSE and not CONDITION:
+            t16 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t6)
+        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        if TRANSPOSE:
+            t18 = ((t12 if CONDITION else t12 | t16) & t17.to(tl.uint32)).to(tl.float32)
+            t19 = t18 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
+            t20 = t19 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
         if not TRANSPOSE and not CONDITION:
             t21 = _repeated(tl.where(holds_10 & holds_11, q_taken_4, 0), RUN, 0)
         if not TRANSPOSE:
-            t22 = t20 if CONDITION else t20 | _shift_left(t21, 32 - t18)
+            t22 = t15 if CONDITION else t15 | _shift_left(t21, 32 - t13)
             t23 = _repeated(tl.where(in_range_7, scales_taken_2, 0.0), RUN_2, 0)
             t24 = _repeated(tl.where(in_range_7, biases_taken_2, 0.0), RUN_2, 0)
-            t25 = (t22 & t6.to(tl.uint32)).to(tl.float32) * t23 + t24
+            t25 = (t22 & t17.to(tl.uint32)).to(tl.float32) * t23 + t24
             t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
-        weight = tl.where(holds_7 & holds, t17, 0.0) if TRANSPOSE else t26
+        weight = tl.where(holds_7 & holds, t20, 0.0) if TRANSPOSE else t26
         t27 = tl.where(depth_t_inside, weight, 0.0)
         grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
 
@@ -802,12 +811,12 @@ def _quantized_matmul_vjp_pieces_1(
     rows,
     K,
     pieces,
+    width,
     N,
     R,
     L,
     W,
     G,
-    width,
     batch,
     bits: tl.constexpr,
     group: tl.constexpr,
@@ -829,31 +838,36 @@ def _quantized_matmul_vjp_pieces_1(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width
+    depth_start = tl.maximum(position, 0)
+    t1 = tl.minimum(tl.minimum(N, position + width), R if TRANSPOSE else N)
+    depth_end = tl.minimum(t1, N if TRANSPOSE else L)
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
     if TRANSPOSE:
         holds = col < L
         run_col = first_col + _thinned(COLS, RUN, 1)
-        t1 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-        t2 = _shift_right(t1, tl.full((), 5, tl.uint32))
-        convert_t2 = t2.to(tl.int64)
-        holds_2 = convert_t2 >= 0
-        holds_3 = convert_t2 < W
+        t2 = run_col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+        t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
+        convert_t3 = t3.to(tl.int64)
+        holds_2 = convert_t3 >= 0
+        holds_3 = convert_t3 < W
         in_range = holds_2 & holds_3
     q_row = _offset(matrix, batch_axes, q_strides[0])
     if TRANSPOSE:
         run_inside = run_col < K
-        t3 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+        t4 = (col.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
     if TRANSPOSE and not CONDITION:
-        t4 = (t2 + 1).to(tl.int64)
-        holds_4 = t4 >= 0
-        holds_5 = t4 < W
+        t5 = (t3 + 1).to(tl.int64)
+        holds_4 = t5 >= 0
+        holds_5 = t5 < W
         in_range_2 = holds_4 & holds_5
-        t5 = 32 - t3
-    t6 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+        t6 = 32 - t4
     if TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        t7 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if TRANSPOSE:
+        t7 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
         in_range_3 = (t7 >= 0) & (t7 < G)
     scales_row = _offset(matrix, batch_axes, scales_strides[0])
     if TRANSPOSE:
@@ -861,13 +875,10 @@ def _quantized_matmul_vjp_pieces_1(
     biases_row = _offset(matrix, batch_axes, biases_strides[0])
     if not TRANSPOSE:
         holds_6 = col < R
-    grad_x_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position_2 = piece * width
-    t8 = tl.minimum(tl.minimum(N, position_2 + width), R if TRANSPOSE else N)
-    first = _rounded_down(tl.maximum(position_2, 0), DEPTH)
-    for start in range(first, tl.minimum(t8, N if TRANSPOSE else L), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < N
         grad_y_offset = grad_y_row + row * grad_y_strides[1] + depth * grad_y_strides[2]
         grad_y = tl.load(grad_y_ptr + grad_y_offset, row_inside & depth_inside, other=0.0)
@@ -877,10 +888,10 @@ def _quantized_matmul_vjp_pieces_1(
         depth_t_inside = depth_t < N
         if TRANSPOSE:
             in_range_4 = holds_7 & holds_2 & holds_3 & run_inside & depth_t_inside
-            q_taken = tl.load(q_ptr + q_offset + convert_t2 * q_strides[2], in_range_4)
+            q_taken = tl.load(q_ptr + q_offset + convert_t3 * q_strides[2], in_range_4)
         if TRANSPOSE and not CONDITION:
             in_range_5 = holds_7 & holds_4 & holds_5 & run_inside & depth_t_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], in_range_5)
+            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], in_range_5)
         if TRANSPOSE:
             in_range_6 = in_range_3 & holds_7 & run_inside_2 & depth_t_inside
             scales_offset = scales_row + depth_t * scales_strides[1] + t7 * scales_strides[2]
@@ -888,54 +899,55 @@ def _quantized_matmul_vjp_pieces_1(
             biases_offset = biases_row + depth_t * biases_strides[1] + t7 * biases_strides[2]
             biases_taken = tl.load(biases_ptr + biases_offset, in_range_6).to(tl.float32)
         if not TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t9 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t10 = _shift_right(t9, tl.full((), 5, tl.uint32))
-            convert_t10 = t10.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t8 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t9 = _shift_right(t8, tl.full((), 5, tl.uint32))
+            convert_t9 = t9.to(tl.int64)
             q_offset_2 = col * q_strides[1]
-            holds_8 = convert_t10 >= 0
-            holds_9 = convert_t10 < W
+            holds_8 = convert_t9 >= 0
+            holds_9 = convert_t9 < W
             run_inside_3 = run_depth_t < N
             mask = holds_6 & holds_8 & holds_9 & col_inside & run_inside_3
-            q_taken_3 = tl.load(q_ptr + q_row + convert_t10 * q_strides[2] + q_offset_2, mask)
+            q_taken_3 = tl.load(q_ptr + q_row + convert_t9 * q_strides[2] + q_offset_2, mask)
         if not TRANSPOSE and not CONDITION:
-            t11 = (t10 + 1).to(tl.int64)
-            holds_10 = t11 >= 0
-            holds_11 = t11 < W
+            t10 = (t9 + 1).to(tl.int64)
+            holds_10 = t10 >= 0
+            holds_11 = t10 < W
             mask_2 = holds_6 & holds_10 & holds_11 & col_inside & run_inside_3
-            q_taken_4 = tl.load(q_ptr + q_row + t11 * q_strides[2] + q_offset_2, mask_2)
+            q_taken_4 = tl.load(q_ptr + q_row + t10 * q_strides[2] + q_offset_2, mask_2)
         if not TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t12 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t12 = t12.to(tl.int64)
-            in_range_7 = (convert_t12 >= 0) & (convert_t12 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t11 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
+            convert_t11 = t11.to(tl.int64)
+            in_range_7 = (convert_t11 >= 0) & (convert_t11 < G)
             run_inside_4 = run_depth_t_2 < N
             mask_3 = in_range_7 & holds_6 & col_inside & run_inside_4
-            scales_offset_2 = scales_row + convert_t12 * scales_strides[2] + col * scales_strides[1]
+            scales_offset_2 = scales_row + convert_t11 * scales_strides[2] + col * scales_strides[1]
             scales_taken_2 = tl.load(scales_ptr + scales_offset_2, mask_3).to(tl.float32)
-            biases_offset_2 = biases_row + convert_t12 * biases_strides[2] + col * biases_strides[1]
+            biases_offset_2 = biases_row + convert_t11 * biases_strides[2] + col * biases_strides[1]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, mask_3).to(tl.float32)
         if TRANSPOSE:
-            t13 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t3)
-        if TRANSPOSE and not CONDITION:
-            t14 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t5)
-        if TRANSPOSE:
-            t15 = ((t13 if CONDITION else t13 | t14) & t6.to(tl.uint32)).to(tl.float32)
-            t16 = t15 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
-            t17 = t16 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
+            t12 = _shift_right(_repeated(tl.where(in_range, q_taken, 0), RUN, 1), t4)
         if not TRANSPOSE:
-            t18 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
-            t19 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
-            t20 = _shift_right(t19, t18)
+            t13 = (depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
+            t14 = _repeated(tl.where(holds_8 & holds_9, q_taken_3, 0), RUN, 0)
+            t15 = _shift_right(t14, t13)
+        if TRANSPOSE and not CONDITION:
+            t16 = _shift_left(_repeated(tl.where(in_range_2, q_taken_2, 0), RUN, 1), t6)
+        t17 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+        if TRANSPOSE:
+            t18 = ((t12 if CONDITION else t12 | t16) & t17.to(tl.uint32)).to(tl.float32)
+            t19 = t18 * _repeated(tl.where(in_range_3, scales_taken, 0.0), RUN_2, 1)
+            t20 = t19 + _repeated(tl.where(in_range_3, biases_taken, 0.0), RUN_2, 1)
         if not TRANSPOSE and not CONDITION:
             t21 = _repeated(tl.where(holds_10 & holds_11, q_taken_4, 0), RUN, 0)
         if not TRANSPOSE:
-            t22 = t20 if CONDITION else t20 | _shift_left(t21, 32 - t18)
+            t22 = t15 if CONDITION else t15 | _shift_left(t21, 32 - t13)
             t23 = _repeated(tl.where(in_range_7, scales_taken_2, 0.0), RUN_2, 0)
             t24 = _repeated(tl.where(in_range_7, biases_taken_2, 0.0), RUN_2, 0)
-            t25 = (t22 & t6.to(tl.uint32)).to(tl.float32) * t23 + t24
+            t25 = (t22 & t17.to(tl.uint32)).to(tl.float32) * t23 + t24
             t26 = tl.where(holds_6 & (depth_t < L), t25, 0.0)
-        weight = tl.where(holds_7 & holds, t17, 0.0) if TRANSPOSE else t26
+        weight = tl.where(holds_7 & holds, t20, 0.0) if TRANSPOSE else t26
         t27 = tl.where(depth_t_inside, weight, 0.0)
         grad_x_so_far = _dot(grad_y, t27, grad_x_so_far, OPERAND, PRECISION, bounded=False)
 
@@ -953,12 +965,13 @@ def _quantized_matmul_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_x = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         grad_x_pieces = tl.load(grad_x_pieces_ptr + col * rows + row, row_inside & col_inside)
         lane_grad_x += tl.where(col_inside, grad_x_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x = tl.sum(lane_grad_x, 1, keep_dims=True)
     tl.store(grad_x_ptr + row, grad_x, row_inside)
@@ -988,12 +1001,12 @@ def _quantized_matmul_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
     x_row = _offset(matrix, batch_axes, x_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    for start in range(0, M, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, M, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
@@ -1017,8 +1030,8 @@ def _quantized_matmul_vjp_pieces_2(
     rows,
     N,
     pieces,
-    M,
     width_2,
+    M,
     batch,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -1034,14 +1047,15 @@ def _quantized_matmul_vjp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(M, depth_start + width_2)
     x_row = _offset(matrix, batch_axes, x_strides[0])
     grad_y_row = _offset(matrix, batch_axes, grad_y_strides[0])
-    grad_weight_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(M, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < M
         x_offset = x_row + depth * x_strides[1] + row * x_strides[2]
         x = tl.load(x_ptr + x_offset, row_inside & depth_inside, other=0.0)
@@ -1050,8 +1064,8 @@ def _quantized_matmul_vjp_pieces_2(
         grad_y = tl.load(grad_y_ptr + grad_y_offset, col_inside & depth_t_inside, other=0.0)
         grad_weight_so_far = _dot(x, grad_y, grad_weight_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * batch + matrix) * rows + row) * N + col
-    tl.store(grad_weight_pieces_ptr + position_2, grad_weight_so_far, row_inside & col_inside)
+    position = ((piece * batch + matrix) * rows + row) * N + col
+    tl.store(grad_weight_pieces_ptr + position, grad_weight_so_far, row_inside & col_inside)
 
 
 @triton.jit
@@ -1064,13 +1078,14 @@ def _quantized_matmul_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_weight = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_weight_pieces = tl.load(grad_weight_pieces_ptr + col * rows + row, mask)
         lane_grad_weight += tl.where(col_inside, grad_weight_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
     tl.store(grad_weight_ptr + row, grad_weight, row_inside)
@@ -1104,6 +1119,8 @@ def _quantized_matmul_vjp_3(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
+    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
     g = row % G
     t1 = row // G
     r = t1 % R
@@ -1115,12 +1132,10 @@ def _quantized_matmul_vjp_3(
         holds_4 = tl.cast(not TRANSPOSE, tl.int1) & holds
         holds_5 = tl.cast(TRANSPOSE, tl.int1) & holds
         q_row = _offset(batch, batch_axes, q_strides[0])
-        t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < C:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, C, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < C:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, C, COLS)
         position = batch * K
         member = g * group + col
         holds_6 = member >= 0
@@ -1134,36 +1149,38 @@ def _quantized_matmul_vjp_3(
             grad_weight_taken_2 = tl.load(grad_weight_ptr + (position + r) * N + member, mask_2)
         if grad_scales_ptr is not None:
             q_offset = q_row + r * q_strides[1]
-            t3 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
-            convert_t4 = t4.to(tl.int64)
-            in_range = (convert_t4 >= 0) & (convert_t4 < W)
-            q_offset_2 = q_offset + convert_t4 * q_strides[2]
+            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
+            convert_t3 = t3.to(tl.int64)
+            in_range = (convert_t3 >= 0) & (convert_t3 < W)
+            q_offset_2 = q_offset + convert_t3 * q_strides[2]
             q_taken = tl.load(q_ptr + q_offset_2, in_range & row_inside & col_inside)
         if grad_scales_ptr is not None and not CONDITION:
-            t5 = (t4 + 1).to(tl.int64)
-            in_range_2 = (t5 >= 0) & (t5 < W)
+            t4 = (t3 + 1).to(tl.int64)
+            in_range_2 = (t4 >= 0) & (t4 < W)
             mask_3 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], mask_3)
+            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], mask_3)
         holds_9 = member < L
         in_range_3 = holds & holds_6 & holds_9
         if not TRANSPOSE:
-            t6 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
+            t5 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
         if TRANSPOSE:
-            t7 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
-        t8 = t7 if TRANSPOSE else t6
+            t6 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
+        t7 = t6 if TRANSPOSE else t5
         if grad_biases_ptr is not None:
-            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t8, 0.0), 0.0)
+            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t7, 0.0), 0.0)
         if grad_scales_ptr is not None:
+            t8 = t2 & 31
+            t9 = _shift_right(tl.where(in_range, q_taken, 0), t8)
             holds_10 = holds_4 & holds_6 & holds_9 & holds_8 & holds_3
-            holds_11 = (holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)) & holds_6
-            t9 = t3 & 31
-            t10 = _shift_right(tl.where(in_range, q_taken, 0), t9)
+            holds_11 = holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)
             if not CONDITION:
-                t11 = t10 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t9)
-            t12 = t8 * ((t10 if CONDITION else t11) & t2.to(tl.uint32)).to(tl.float32)
-            lane_grad_scales += tl.where(col_inside, tl.where(holds_11 & holds_9, t12, 0.0), 0.0)
-        start += COLS
+                t10 = t9 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t8)
+            t11 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            t12 = ((t9 if CONDITION else t10) & t11.to(tl.uint32)).to(tl.float32)
+            t13 = tl.where(holds_11 & holds_6 & holds_9, t7 * t12, 0.0)
+            lane_grad_scales += tl.where(col_inside, t13, 0.0)
+        first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
@@ -1184,13 +1201,13 @@ def _quantized_matmul_vjp_pieces_3(
     rows,
     C,
     pieces,
+    width_3,
     G,
     L,
     R,
     K,
     N,
     W,
-    width_3,
     group: tl.constexpr,
     bits: tl.constexpr,
     TRANSPOSE: tl.constexpr,
@@ -1204,6 +1221,10 @@ def _quantized_matmul_vjp_pieces_3(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
+    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
+    piece_start = piece * width_3
+    piece_end = tl.minimum(piece_start + width_3, C)
     g = row % G
     t1 = row // G
     r = t1 % R
@@ -1215,14 +1236,10 @@ def _quantized_matmul_vjp_pieces_3(
         holds_4 = tl.cast(not TRANSPOSE, tl.int1) & holds
         holds_5 = tl.cast(TRANSPOSE, tl.int1) & holds
         q_row = _offset(batch, batch_axes, q_strides[0])
-        t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
-    lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
-    lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    piece_start = piece * width_3
-    piece_end = tl.minimum(piece_start + width_3, C)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         position = batch * K
         member = g * group + col
         holds_6 = member >= 0
@@ -1236,36 +1253,38 @@ def _quantized_matmul_vjp_pieces_3(
             grad_weight_taken_2 = tl.load(grad_weight_ptr + (position + r) * N + member, mask_2)
         if grad_scales_pieces_ptr is not None:
             q_offset = q_row + r * q_strides[1]
-            t3 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t4 = _shift_right(t3, tl.full((), 5, tl.uint32))
-            convert_t4 = t4.to(tl.int64)
-            in_range = (convert_t4 >= 0) & (convert_t4 < W)
-            q_offset_2 = q_offset + convert_t4 * q_strides[2]
+            t2 = member.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t3 = _shift_right(t2, tl.full((), 5, tl.uint32))
+            convert_t3 = t3.to(tl.int64)
+            in_range = (convert_t3 >= 0) & (convert_t3 < W)
+            q_offset_2 = q_offset + convert_t3 * q_strides[2]
             q_taken = tl.load(q_ptr + q_offset_2, in_range & row_inside & col_inside)
         if grad_scales_pieces_ptr is not None and not CONDITION:
-            t5 = (t4 + 1).to(tl.int64)
-            in_range_2 = (t5 >= 0) & (t5 < W)
+            t4 = (t3 + 1).to(tl.int64)
+            in_range_2 = (t4 >= 0) & (t4 < W)
             mask_3 = in_range_2 & row_inside & col_inside
-            q_taken_2 = tl.load(q_ptr + q_offset + t5 * q_strides[2], mask_3)
+            q_taken_2 = tl.load(q_ptr + q_offset + t4 * q_strides[2], mask_3)
         holds_9 = member < L
         in_range_3 = holds & holds_6 & holds_9
         if not TRANSPOSE:
-            t6 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
+            t5 = tl.where(in_range_3 & holds_8 & holds_3, grad_weight_taken_2, 0.0)
         if TRANSPOSE:
-            t7 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
-        t8 = t7 if TRANSPOSE else t6
+            t6 = tl.where(in_range_3 & holds_7 & holds_2, grad_weight_taken, 0.0)
+        t7 = t6 if TRANSPOSE else t5
         if grad_biases_pieces_ptr is not None:
-            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t8, 0.0), 0.0)
+            lane_grad_biases += tl.where(col_inside, tl.where(holds_6 & holds_9, t7, 0.0), 0.0)
         if grad_scales_pieces_ptr is not None:
+            t8 = t2 & 31
+            t9 = _shift_right(tl.where(in_range, q_taken, 0), t8)
             holds_10 = holds_4 & holds_6 & holds_9 & holds_8 & holds_3
-            holds_11 = (holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)) & holds_6
-            t9 = t3 & 31
-            t10 = _shift_right(tl.where(in_range, q_taken, 0), t9)
+            holds_11 = holds_10 | (holds_5 & holds_6 & holds_9 & holds_7 & holds_2)
             if not CONDITION:
-                t11 = t10 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t9)
-            t12 = t8 * ((t10 if CONDITION else t11) & t2.to(tl.uint32)).to(tl.float32)
-            lane_grad_scales += tl.where(col_inside, tl.where(holds_11 & holds_9, t12, 0.0), 0.0)
-        start += COLS
+                t10 = t9 | _shift_left(tl.where(in_range_2, q_taken_2, 0), 32 - t8)
+            t11 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
+            t12 = ((t9 if CONDITION else t10) & t11.to(tl.uint32)).to(tl.float32)
+            t13 = tl.where(holds_11 & holds_6 & holds_9, t7 * t12, 0.0)
+            lane_grad_scales += tl.where(col_inside, t13, 0.0)
+        first_col += COLS
 
     position_2 = row * pieces + piece
     if grad_scales_pieces_ptr is not None:
@@ -1294,9 +1313,10 @@ def _quantized_matmul_vjp_join_3(
 
     lane_grad_biases = tl.zeros((ROWS, COLS), tl.float32)
     lane_grad_scales = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = row * cols + col
         mask = row_inside & col_inside
         if grad_biases_ptr is not None:
@@ -1307,7 +1327,7 @@ def _quantized_matmul_vjp_join_3(
             lane_grad_biases += tl.where(col_inside, grad_biases_pieces, 0.0)
         if grad_scales_ptr is not None:
             lane_grad_scales += tl.where(col_inside, grad_scales_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_scales_ptr is not None:
         grad_scales = tl.sum(lane_grad_scales, 1, keep_dims=True)
@@ -1332,7 +1352,6 @@ def _quantized_matmul_jvp_1(
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     row_inside, col_inside = row < rows, col < N
-
     position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
     t2 = tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
@@ -1359,16 +1378,17 @@ def _quantized_matmul_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
+        position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
         t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
         lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
         lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
@@ -1383,8 +1403,8 @@ def _quantized_matmul_jvp_pieces_1(
     rows,
     N,
     pieces,
-    G,
     width,
+    G,
     group: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1395,20 +1415,21 @@ def _quantized_matmul_jvp_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
         t1 = _shift_right(col.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
         if tangent_y_sum_pieces_2_ptr is not None:
             lane_tangent_y_sum += tl.where(col_inside, tl.where(t1 < G, 1.0, 0.0), 0.0)
         if tangent_y_sum_pieces_ptr is not None:
             lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(t1 >= 0, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     if tangent_y_sum_pieces_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
@@ -1443,15 +1464,16 @@ def _quantized_matmul_jvp_join_1(
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), tl.float32)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         tangent_y_sum_pieces_2 = _load(tangent_y_sum_pieces_2_ptr, col, col_inside, span)
         tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, col, col_inside, span)
         lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces_2, 0.0)
         lane_tangent_y_sum_2 += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
     tl.store(tl.broadcast_to(tangent_y_sum_ptr, (ROWS, 1)), tangent_y_sum, row_inside)
@@ -1482,9 +1504,9 @@ def _quantized_matmul_jvp_2(
     rows,
     N,
     K,
-    G,
-    R,
     L,
+    R,
+    G,
     W,
     group: tl.constexpr,
     bits: tl.constexpr,
@@ -1505,8 +1527,11 @@ def _quantized_matmul_jvp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < N
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    t1 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
+    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
     x_row = _offset(matrix, batch_axes, x_strides[0])
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
         holds = tl.cast(R, tl.int64) - 1 >= 0
     if not TRANSPOSE:
@@ -1518,11 +1543,12 @@ def _quantized_matmul_jvp_2(
         holds_4 = col < R
     if not TRANSPOSE:
         convert_col = col.to(tl.uint32)
-        t1 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
-        in_range = (t1 >= 0) & (t1 < G)
+    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        t2 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
+        in_range = (t2 >= 0) & (t2 < G)
         holds_5 = col < L
     q_row = _offset(matrix, batch_axes, q_strides[0])
-    t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     if tangent_scales_ptr is not None:
         tangent_scales_row = _offset(matrix, batch_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
@@ -1552,57 +1578,52 @@ def _quantized_matmul_jvp_2(
         tangent_x_row = _offset(matrix, batch_axes, tangent_x_strides[0])
         scales_row = _offset(matrix, batch_axes, scales_strides[0])
         biases_row = _offset(matrix, batch_axes, biases_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    t9 = tl.minimum(tl.cast(K, tl.int64), L if TRANSPOSE else K)
-    for start in range(0, tl.minimum(t9, K if TRANSPOSE else R), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if TRANSPOSE:
-            t10 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+            t9 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
         if not TRANSPOSE:
             holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
         if TRANSPOSE:
-            in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
+            in_range_5 = tl.where(holds, (t9 >= 0) & (t9 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
         x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
         if TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t12 = _shift_right(t11, tl.full((), 5, tl.uint32))
-            convert_t12 = t12.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
+            convert_t11 = t11.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_11 = convert_t12 >= 0
-            holds_12 = convert_t12 < W
+            holds_11 = convert_t11 >= 0
+            holds_12 = convert_t11 < W
             run_inside_3 = run_depth_t < K
             mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t12 * q_strides[2] + q_offset, mask_3)
+            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_3)
         if TRANSPOSE and not CONDITION:
-            t13 = (t12 + 1).to(tl.int64)
-            holds_13 = t13 >= 0
-            holds_14 = t13 < W
+            t12 = (t11 + 1).to(tl.int64)
+            holds_13 = t12 >= 0
+            holds_14 = t12 < W
             mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t13 * q_strides[2] + q_offset, mask_4)
+            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_4)
         if TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t14 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t14 = t14.to(tl.int64)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t14 * tangent_scales_strides[2]
-        if TRANSPOSE:
-            in_range_6 = (convert_t14 >= 0) & (convert_t14 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
+            convert_t13 = t13.to(tl.int64)
+            in_range_6 = (convert_t13 >= 0) & (convert_t13 < G)
             run_inside_4 = run_depth_t_2 < K
             mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
         if TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
             tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
             tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
                 tl.float32
             )
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t14 * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
             tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
             tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
                 tl.float32
@@ -1617,11 +1638,10 @@ def _quantized_matmul_jvp_2(
         if not TRANSPOSE and not CONDITION:
             in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
             q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
         if not TRANSPOSE:
             in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
             tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
             tangent_scales_taken_2 = tl.load(
                 tangent_scales_ptr + tangent_scales_offset_4, in_range_9
@@ -1638,9 +1658,9 @@ def _quantized_matmul_jvp_2(
             )
             tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, mask, other=0.0)
         if tangent_x_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t14 * scales_strides[2] + col * scales_strides[1]
+            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
-            biases_offset = biases_row + convert_t14 * biases_strides[2] + col * biases_strides[1]
+            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
             biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
         if tangent_x_ptr is not None and not TRANSPOSE:
             scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
@@ -1648,72 +1668,78 @@ def _quantized_matmul_jvp_2(
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
         if TRANSPOSE:
-            holds_16 = depth_t < L
             convert_depth_t = depth_t.to(tl.uint32)
+            t14 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
+            holds_16 = depth_t < L
+            in_range_10 = (t14 >= 0) & (t14 < G) & holds_4 & holds_16
+        if not TRANSPOSE:
+            in_range_11 = in_range & holds_15 & holds_5
+        if TRANSPOSE:
             t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
             t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
             t17 = _shift_right(t16, t15)
         if TRANSPOSE and not CONDITION:
             t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
+        t19 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t19 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
-            t20 = (t19 & t2.to(tl.uint32)).to(tl.float32)
-        if not TRANSPOSE:
-            t21 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
-        if not TRANSPOSE and not CONDITION:
-            t22 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
-        if not TRANSPOSE:
-            t23 = ((t21 if CONDITION else t21 | t22) & t2.to(tl.uint32)).to(tl.float32)
-        if TRANSPOSE:
-            t24 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
-            in_range_10 = (t24 >= 0) & (t24 < G) & holds_4 & holds_16
-        if not TRANSPOSE:
-            in_range_11 = in_range & holds_15 & holds_5
+            t20 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
+            t21 = (t20 & t19.to(tl.uint32)).to(tl.float32)
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if TRANSPOSE:
-            t25 = t20 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
-            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+        if not TRANSPOSE:
+            t22 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
+        if not TRANSPOSE and not CONDITION:
+            t23 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
+        if not TRANSPOSE:
+            t24 = ((t22 if CONDITION else t22 | t23) & t19.to(tl.uint32)).to(tl.float32)
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
-        if not TRANSPOSE:
-            t27 = t23 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
-            t28 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
+        if TRANSPOSE and tangent_scales_ptr is not None:
+            t25 = t21 * tangent_scales_taken_3
         if TRANSPOSE:
-            t29 = tl.where(in_range_10, tl.cast(t25, tl.float32) + t26, 0.0)
+            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+            t27 = t25 if tangent_scales_ptr is not None else 0.0
+        if not TRANSPOSE and tangent_scales_ptr is not None:
+            t28 = t24 * tangent_scales_taken_4
         if not TRANSPOSE:
-            t30 = tl.where(in_range_11, tl.cast(t27, tl.float32) + t28, 0.0)
-        tangent_weight = t29 if TRANSPOSE else t30
-        t31 = tl.where(in_range_10 if TRANSPOSE else in_range_11, tangent_weight, 0.0)
-        t32 = tl.where(depth_t_inside, t31, 0.0)
+            t29 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
+            t30 = t28 if tangent_scales_ptr is not None else 0.0
+        if TRANSPOSE:
+            t31 = tl.where(in_range_10, tl.cast(t27, tl.float32) + t26, 0.0)
+        if not TRANSPOSE:
+            t32 = tl.where(in_range_11, tl.cast(t30, tl.float32) + t29, 0.0)
+        tangent_weight = t31 if TRANSPOSE else t32
+        holds_17 = in_range_10 if TRANSPOSE else in_range_11
+        t33 = tl.where(holds_17, tangent_weight, 0.0)
+        t34 = tl.where(depth_t_inside, t33, 0.0)
         tangent_y_product_so_far = _dot(
-            x, t32, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            x, t34, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
         )
         if tangent_x_ptr is not None:
             if TRANSPOSE:
-                t33 = t20 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
-                t34 = t33 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
+                t35 = t21 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
+                t36 = t35 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
             if not TRANSPOSE:
-                t35 = t23 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t36 = t35 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+                t37 = t24 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
+                t38 = t37 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
             if TRANSPOSE:
-                t37 = tl.where(holds_4 & holds_16, t34, 0.0)
-            weight = t37 if TRANSPOSE else tl.where(holds_15 & holds_5, t36, 0.0)
-            t38 = tl.where(depth_t_inside, weight, 0.0)
+                t39 = tl.where(holds_4 & holds_16, t36, 0.0)
+            weight = t39 if TRANSPOSE else tl.where(holds_15 & holds_5, t38, 0.0)
+            t40 = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tangent_x, t38, tangent_y_product_so_far_2, OPERAND, PRECISION, bounded=False
+                tangent_x, t40, tangent_y_product_so_far_2, OPERAND, PRECISION, bounded=False
             )
 
     if tangent_scales_ptr is not None or tangent_biases_ptr is not None:
-        t39 = tangent_y_product_so_far
+        t41 = tangent_y_product_so_far
     else:
-        t39 = 0.0
-    t40 = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
-    tangent_y = tl.cast(t40, tl.float32) + t39
+        t41 = 0.0
+    t42 = tangent_y_product_so_far_2 if tangent_x_ptr is not None else 0.0
+    tangent_y = tl.cast(t42, tl.float32) + t41
     tl.store(tangent_y_ptr + (matrix * rows + row) * N + col, tangent_y, row_inside & col_inside)
 
 
@@ -1741,12 +1767,12 @@ def _quantized_matmul_jvp_pieces_2(
     rows,
     N,
     pieces,
-    K,
-    G,
-    R,
-    L,
-    W,
     width_2,
+    K,
+    L,
+    R,
+    G,
+    W,
     batch,
     group: tl.constexpr,
     bits: tl.constexpr,
@@ -1768,8 +1794,13 @@ def _quantized_matmul_jvp_pieces_2(
     col_inside = col < N
     piece = tl.program_id(1).to(tl.int64)
 
+    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
+    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
+    position = piece * width_2
+    depth_start = tl.maximum(position, 0)
+    t1 = tl.minimum(tl.minimum(K, position + width_2), L if TRANSPOSE else K)
+    depth_end = tl.minimum(t1, K if TRANSPOSE else R)
     x_row = _offset(matrix, batch_axes, x_strides[0])
-    position = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
     if TRANSPOSE:
         holds = tl.cast(R, tl.int64) - 1 >= 0
     if not TRANSPOSE:
@@ -1781,11 +1812,12 @@ def _quantized_matmul_jvp_pieces_2(
         holds_4 = col < R
     if not TRANSPOSE:
         convert_col = col.to(tl.uint32)
-        t1 = _shift_right(convert_col, position.to(tl.uint32)).to(tl.int64)
-        in_range = (t1 >= 0) & (t1 < G)
+    position_2 = 5 + _shift_right(tl.cast(group, tl.int64), tl.full((), 6, tl.int64))
+    if not TRANSPOSE:
+        t2 = _shift_right(convert_col, position_2.to(tl.uint32)).to(tl.int64)
+        in_range = (t2 >= 0) & (t2 < G)
         holds_5 = col < L
     q_row = _offset(matrix, batch_axes, q_strides[0])
-    t2 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
     if tangent_scales_ptr is not None:
         tangent_scales_row = _offset(matrix, batch_axes, tangent_scales_strides[0])
     if tangent_biases_ptr is not None:
@@ -1808,7 +1840,7 @@ def _quantized_matmul_jvp_pieces_2(
         t7 = 32 - t5
     if not TRANSPOSE:
         run_col_2 = first_col + _thinned(COLS, RUN_2, 1)
-        t8 = _shift_right(run_col_2.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+        t8 = _shift_right(run_col_2.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
         in_range_4 = (t8 >= 0) & (t8 < G)
         run_inside_2 = run_col_2 < N
     if tangent_y_product_pieces_ptr is not None and tangent_x_ptr is not None:
@@ -1816,59 +1848,53 @@ def _quantized_matmul_jvp_pieces_2(
     if tangent_y_product_pieces_ptr is not None:
         scales_row = _offset(matrix, batch_axes, scales_strides[0])
         biases_row = _offset(matrix, batch_axes, biases_strides[0])
-    tangent_y_product_so_far = tl.zeros((ROWS, COLS), tl.float32)
-    tangent_y_product_so_far_2 = tl.zeros((ROWS, COLS), tl.float32)
-    position_2 = piece * width_2
-    t9 = tl.minimum(tl.minimum(K, position_2 + width_2), L if TRANSPOSE else K)
-    first = _rounded_down(tl.maximum(position_2, 0), DEPTH)
-    for start in range(first, tl.minimum(t9, K if TRANSPOSE else R), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         mask = row_inside & depth_inside
         if TRANSPOSE:
-            t10 = _shift_right(depth.to(tl.uint32), position.to(tl.uint32)).to(tl.int64)
+            t9 = _shift_right(depth.to(tl.uint32), position_2.to(tl.uint32)).to(tl.int64)
         if not TRANSPOSE:
             holds_10 = tl.where(holds_3, tl.where(holds_2, depth < R, False), False)
         if TRANSPOSE:
-            in_range_5 = tl.where(holds, (t10 >= 0) & (t10 < G), False) & (depth < L)
+            in_range_5 = tl.where(holds, (t9 >= 0) & (t9 < G), False) & (depth < L)
         x_offset = x_row + row * x_strides[1] + depth * x_strides[2]
         mask_2 = mask & (in_range_5 if TRANSPOSE else holds_10)
         x = tl.load(x_ptr + x_offset, mask_2, other=0.0)
         if TRANSPOSE:
-            run_depth_t = start + _thinned(DEPTH, RUN, 0)
-            t11 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
-            t12 = _shift_right(t11, tl.full((), 5, tl.uint32))
-            convert_t12 = t12.to(tl.int64)
+            run_depth_t = first_depth + _thinned(DEPTH, RUN, 0)
+            t10 = run_depth_t.to(tl.uint32) * tl.cast(bits, tl.int64).to(tl.uint32)
+            t11 = _shift_right(t10, tl.full((), 5, tl.uint32))
+            convert_t11 = t11.to(tl.int64)
             q_offset = col * q_strides[1]
-            holds_11 = convert_t12 >= 0
-            holds_12 = convert_t12 < W
+            holds_11 = convert_t11 >= 0
+            holds_12 = convert_t11 < W
             run_inside_3 = run_depth_t < K
             mask_3 = holds_4 & holds_11 & holds_12 & col_inside & run_inside_3
-            q_taken = tl.load(q_ptr + q_row + convert_t12 * q_strides[2] + q_offset, mask_3)
+            q_taken = tl.load(q_ptr + q_row + convert_t11 * q_strides[2] + q_offset, mask_3)
         if TRANSPOSE and not CONDITION:
-            t13 = (t12 + 1).to(tl.int64)
-            holds_13 = t13 >= 0
-            holds_14 = t13 < W
+            t12 = (t11 + 1).to(tl.int64)
+            holds_13 = t12 >= 0
+            holds_14 = t12 < W
             mask_4 = holds_4 & holds_13 & holds_14 & col_inside & run_inside_3
-            q_taken_2 = tl.load(q_ptr + q_row + t13 * q_strides[2] + q_offset, mask_4)
+            q_taken_2 = tl.load(q_ptr + q_row + t12 * q_strides[2] + q_offset, mask_4)
         if TRANSPOSE:
-            run_depth_t_2 = start + _thinned(DEPTH, RUN_2, 0)
-            t14 = _shift_right(run_depth_t_2.to(tl.uint32), position.to(tl.uint32))
-            convert_t14 = t14.to(tl.int64)
-        if TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset = tangent_scales_row + convert_t14 * tangent_scales_strides[2]
-        if TRANSPOSE:
-            in_range_6 = (convert_t14 >= 0) & (convert_t14 < G)
+            run_depth_t_2 = first_depth + _thinned(DEPTH, RUN_2, 0)
+            t13 = _shift_right(run_depth_t_2.to(tl.uint32), position_2.to(tl.uint32))
+            convert_t13 = t13.to(tl.int64)
+            in_range_6 = (convert_t13 >= 0) & (convert_t13 < G)
             run_inside_4 = run_depth_t_2 < K
             mask_5 = in_range_6 & holds_4 & col_inside & run_inside_4
         if TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_scales_offset = tangent_scales_row + convert_t13 * tangent_scales_strides[2]
             tangent_scales_offset_2 = tangent_scales_offset + col * tangent_scales_strides[1]
             tangent_scales_taken = tl.load(tangent_scales_ptr + tangent_scales_offset_2, mask_5).to(
                 tl.float32
             )
         if TRANSPOSE and tangent_biases_ptr is not None:
-            tangent_biases_offset = tangent_biases_row + convert_t14 * tangent_biases_strides[2]
+            tangent_biases_offset = tangent_biases_row + convert_t13 * tangent_biases_strides[2]
             tangent_biases_offset_2 = tangent_biases_offset + col * tangent_biases_strides[1]
             tangent_biases_taken = tl.load(tangent_biases_ptr + tangent_biases_offset_2, mask_5).to(
                 tl.float32
@@ -1883,11 +1909,10 @@ def _quantized_matmul_jvp_pieces_2(
         if not TRANSPOSE and not CONDITION:
             in_range_8 = holds_15 & holds_8 & holds_9 & run_inside & depth_t_inside
             q_taken_4 = tl.load(q_ptr + q_offset_2 + t6 * q_strides[2], in_range_8)
-        if not TRANSPOSE and tangent_scales_ptr is not None:
-            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
         if not TRANSPOSE:
             in_range_9 = in_range_4 & holds_15 & run_inside_2 & depth_t_inside
         if not TRANSPOSE and tangent_scales_ptr is not None:
+            tangent_scales_offset_3 = tangent_scales_row + depth_t * tangent_scales_strides[1]
             tangent_scales_offset_4 = tangent_scales_offset_3 + t8 * tangent_scales_strides[2]
             tangent_scales_taken_2 = tl.load(
                 tangent_scales_ptr + tangent_scales_offset_4, in_range_9
@@ -1908,9 +1933,9 @@ def _quantized_matmul_jvp_pieces_2(
             else:
                 tangent_x = 0.0
         if tangent_y_product_pieces_ptr is not None and TRANSPOSE:
-            scales_offset = scales_row + convert_t14 * scales_strides[2] + col * scales_strides[1]
+            scales_offset = scales_row + convert_t13 * scales_strides[2] + col * scales_strides[1]
             scales_taken = tl.load(scales_ptr + scales_offset, mask_5).to(tl.float32)
-            biases_offset = biases_row + convert_t14 * biases_strides[2] + col * biases_strides[1]
+            biases_offset = biases_row + convert_t13 * biases_strides[2] + col * biases_strides[1]
             biases_taken = tl.load(biases_ptr + biases_offset, mask_5).to(tl.float32)
         if tangent_y_product_pieces_ptr is not None and not TRANSPOSE:
             scales_offset_2 = scales_row + depth_t * scales_strides[1] + t8 * scales_strides[2]
@@ -1918,66 +1943,72 @@ def _quantized_matmul_jvp_pieces_2(
             biases_offset_2 = biases_row + depth_t * biases_strides[1] + t8 * biases_strides[2]
             biases_taken_2 = tl.load(biases_ptr + biases_offset_2, in_range_9).to(tl.float32)
         if TRANSPOSE:
-            holds_16 = depth_t < L
             convert_depth_t = depth_t.to(tl.uint32)
+            t14 = _shift_right(convert_depth_t, position_2.to(tl.uint32)).to(tl.int64)
+            holds_16 = depth_t < L
+            in_range_10 = (t14 >= 0) & (t14 < G) & holds_4 & holds_16
+        if not TRANSPOSE:
+            in_range_11 = in_range & holds_15 & holds_5
+        if TRANSPOSE:
             t15 = (convert_depth_t * tl.cast(bits, tl.int64).to(tl.uint32)) & 31
             t16 = _repeated(tl.where(holds_11 & holds_12, q_taken, 0), RUN, 0)
             t17 = _shift_right(t16, t15)
         if TRANSPOSE and not CONDITION:
             t18 = _repeated(tl.where(holds_13 & holds_14, q_taken_2, 0), RUN, 0)
+        t19 = _shift_left(tl.full((), 1, tl.int64), tl.cast(bits, tl.int64)) - 1
         if TRANSPOSE:
-            t19 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
-            t20 = (t19 & t2.to(tl.uint32)).to(tl.float32)
-        if not TRANSPOSE:
-            t21 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
-        if not TRANSPOSE and not CONDITION:
-            t22 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
-        if not TRANSPOSE:
-            t23 = ((t21 if CONDITION else t21 | t22) & t2.to(tl.uint32)).to(tl.float32)
-        if TRANSPOSE:
-            t24 = _shift_right(convert_depth_t, position.to(tl.uint32)).to(tl.int64)
-            in_range_10 = (t24 >= 0) & (t24 < G) & holds_4 & holds_16
-        if not TRANSPOSE:
-            in_range_11 = in_range & holds_15 & holds_5
+            t20 = t17 if CONDITION else t17 | _shift_left(t18, 32 - t15)
+            t21 = (t20 & t19.to(tl.uint32)).to(tl.float32)
         if TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_3 = _repeated(tangent_scales_taken, RUN_2, 0)
         if TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_3 = _repeated(tangent_biases_taken, RUN_2, 0)
-        if TRANSPOSE:
-            t25 = t20 * tangent_scales_taken_3 if tangent_scales_ptr is not None else 0.0
-            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+        if not TRANSPOSE:
+            t22 = _shift_right(_repeated(tl.where(in_range_2, q_taken_3, 0), RUN, 1), t5)
+        if not TRANSPOSE and not CONDITION:
+            t23 = _shift_left(_repeated(tl.where(in_range_3, q_taken_4, 0), RUN, 1), t7)
+        if not TRANSPOSE:
+            t24 = ((t22 if CONDITION else t22 | t23) & t19.to(tl.uint32)).to(tl.float32)
         if not TRANSPOSE and tangent_scales_ptr is not None:
             tangent_scales_taken_4 = _repeated(tangent_scales_taken_2, RUN_2, 1)
         if not TRANSPOSE and tangent_biases_ptr is not None:
             tangent_biases_taken_4 = _repeated(tangent_biases_taken_2, RUN_2, 1)
-        if not TRANSPOSE:
-            t27 = t23 * tangent_scales_taken_4 if tangent_scales_ptr is not None else 0.0
-            t28 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
+        if TRANSPOSE and tangent_scales_ptr is not None:
+            t25 = t21 * tangent_scales_taken_3
         if TRANSPOSE:
-            t29 = tl.where(in_range_10, tl.cast(t25, tl.float32) + t26, 0.0)
+            t26 = tangent_biases_taken_3 if tangent_biases_ptr is not None else 0.0
+            t27 = t25 if tangent_scales_ptr is not None else 0.0
+        if not TRANSPOSE and tangent_scales_ptr is not None:
+            t28 = t24 * tangent_scales_taken_4
         if not TRANSPOSE:
-            t30 = tl.where(in_range_11, tl.cast(t27, tl.float32) + t28, 0.0)
-        tangent_weight = t29 if TRANSPOSE else t30
-        t31 = tl.where(in_range_10 if TRANSPOSE else in_range_11, tangent_weight, 0.0)
-        t32 = tl.where(depth_t_inside, t31, 0.0)
+            t29 = tangent_biases_taken_4 if tangent_biases_ptr is not None else 0.0
+            t30 = t28 if tangent_scales_ptr is not None else 0.0
+        if TRANSPOSE:
+            t31 = tl.where(in_range_10, tl.cast(t27, tl.float32) + t26, 0.0)
+        if not TRANSPOSE:
+            t32 = tl.where(in_range_11, tl.cast(t30, tl.float32) + t29, 0.0)
+        tangent_weight = t31 if TRANSPOSE else t32
+        holds_17 = in_range_10 if TRANSPOSE else in_range_11
+        t33 = tl.where(holds_17, tangent_weight, 0.0)
+        t34 = tl.where(depth_t_inside, t33, 0.0)
         tangent_y_product_so_far = _dot(
-            x, t32, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
+            x, t34, tangent_y_product_so_far, OPERAND, PRECISION, bounded=False
         )
         if tangent_y_product_pieces_ptr is not None:
             if TRANSPOSE:
-                t33 = t20 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
-                t34 = t33 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
+                t35 = t21 * _repeated(tl.where(in_range_6, scales_taken, 0.0), RUN_2, 0)
+                t36 = t35 + _repeated(tl.where(in_range_6, biases_taken, 0.0), RUN_2, 0)
             if not TRANSPOSE:
-                t35 = t23 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
-                t36 = t35 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
+                t37 = t24 * _repeated(tl.where(in_range_4, scales_taken_2, 0.0), RUN_2, 1)
+                t38 = t37 + _repeated(tl.where(in_range_4, biases_taken_2, 0.0), RUN_2, 1)
             if TRANSPOSE:
-                t37 = tl.where(holds_4 & holds_16, t34, 0.0)
-            weight = t37 if TRANSPOSE else tl.where(holds_15 & holds_5, t36, 0.0)
-            t38 = tl.where(depth_inside, tangent_x, 0.0)
-            t39 = tl.where(depth_t_inside, weight, 0.0)
+                t39 = tl.where(holds_4 & holds_16, t36, 0.0)
+            weight = t39 if TRANSPOSE else tl.where(holds_15 & holds_5, t38, 0.0)
+            t40 = tl.where(depth_inside, tangent_x, 0.0)
+            t41 = tl.where(depth_t_inside, weight, 0.0)
             tangent_y_product_so_far_2 = _dot(
-                tl.cast(t38, tl.float32),
-                t39,
+                tl.cast(t40, tl.float32),
+                t41,
                 tangent_y_product_so_far_2,
                 OPERAND,
                 PRECISION,
@@ -2011,9 +2042,10 @@ def _quantized_matmul_jvp_join_2(
 
     lane_tangent_y_product = tl.zeros((ROWS, COLS), tl.float32)
     lane_tangent_y_product_2 = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * rows + row
         mask = row_inside & col_inside
         tangent_y_product_pieces_2 = tl.load(tangent_y_product_pieces_2_ptr + position, mask)
@@ -2022,7 +2054,7 @@ def _quantized_matmul_jvp_join_2(
         lane_tangent_y_product += tl.where(col_inside, tangent_y_product_pieces_2, 0.0)
         if HAS_TANGENT_X:
             lane_tangent_y_product_2 += tl.where(col_inside, tangent_y_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if HAS_TANGENT_X:
         tangent_y_product = tl.sum(lane_tangent_y_product_2, 1, keep_dims=True)
@@ -2148,8 +2180,8 @@ def _forward(call, save, x, q, scales, biases):
             M,
             N,
             K,
-            R,
             L,
+            R,
             W,
             G,
             bits,
@@ -2188,12 +2220,12 @@ def _forward(call, save, x, q, scales, biases):
             M,
             N,
             pieces,
+            width,
             K,
-            R,
             L,
+            R,
             W,
             G,
-            width,
             batch,
             bits,
             group,
@@ -2326,12 +2358,12 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             M,
             K,
             pieces,
+            width,
             N,
             R,
             L,
             W,
             G,
-            width,
             batch,
             bits,
             group,
@@ -2392,8 +2424,8 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             K,
             N,
             pieces_2,
-            M,
             width_2,
+            M,
             batch,
             OPERAND=operand,
             PRECISION="ieee",
@@ -2457,13 +2489,13 @@ def _vjp(call, wanted, x, q, scales, biases, grad_y):
             batch * R * G,
             C,
             pieces_3,
+            width_3,
             G,
             L,
             R,
             K,
             N,
             W,
-            width_3,
             group,
             bits,
             TRANSPOSE=transpose,
@@ -2538,8 +2570,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
     )
     G = call.size["G"]
     group = call.params["group"]
-    R = call.size["R"]
     L = call.size["L"]
+    R = call.size["R"]
     W = call.size["W"]
     bits = call.params["bits"]
     if N <= 8192 and not transpose:
@@ -2581,8 +2613,8 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             1,
             N,
             pieces,
-            G,
             width,
+            G,
             group,
             enable_fp_fusion=True,
             **tiling,
@@ -2631,9 +2663,9 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             M,
             N,
             K,
-            G,
-            R,
             L,
+            R,
+            G,
             W,
             group,
             bits,
@@ -2676,12 +2708,12 @@ def _jvp(call, x, q, scales, biases, tangent_x, tangent_q, tangent_scales, tange
             M,
             N,
             pieces_2,
-            K,
-            G,
-            R,
-            L,
-            W,
             width_2,
+            K,
+            L,
+            R,
+            G,
+            W,
             batch,
             group,
             bits,

@@ -114,15 +114,16 @@ def _reduce_any_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     y = y_sum > 0.0
@@ -150,17 +151,18 @@ def _reduce_any_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y_sum += tl.where(col_inside, tl.where(x, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
@@ -184,13 +186,14 @@ def _reduce_any_forward_join(
     row_inside = row < rows
 
     lane_y_sum = tl.zeros((ROWS, COLS), tl.float32)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     y = y_sum > 0.0

@@ -136,15 +136,16 @@ def _reduce_fmin_int_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, x), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -172,17 +173,18 @@ def _reduce_fmin_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, x), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -207,13 +209,14 @@ def _reduce_fmin_int_forward_join(
     row_inside = row < rows
 
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, y_pieces), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -245,10 +248,10 @@ def _reduce_fmin_forward(
     x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
 
     holds = _isnan(x)
-    t1 = tl.where(col_inside, tl.where(holds, float("inf"), x), float("inf"))
-    best = tl.reduce(t1, 1, _min_of_floats, keep_dims=True)
-    t2 = tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-    y_sum = tl.sum(t2.to(COMPUTE), 1, keep_dims=True)
+    t1 = tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
+    y_sum = tl.sum(t1.to(COMPUTE), 1, keep_dims=True)
+    t2 = tl.where(col_inside, tl.where(holds, float("inf"), x), float("inf"))
+    best = tl.reduce(t2, 1, _min_of_floats, keep_dims=True)
     y = tl.where(y_sum > 0.0, best, float("nan"))
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
@@ -279,12 +282,13 @@ def _reduce_fmin_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_best = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         holds = _isnan(x)
@@ -292,10 +296,10 @@ def _reduce_fmin_forward_wide(
         t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
         lane_best = tl.where(col_inside, t2, lane_best)
         lane_y_sum += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-        start += COLS
+        first_col += COLS
 
-    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
     y = tl.where(y_sum > 0.0, best, float("nan"))
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
@@ -327,14 +331,15 @@ def _reduce_fmin_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_best = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         holds = _isnan(x)
@@ -342,7 +347,7 @@ def _reduce_fmin_forward_pieces(
         t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
         lane_best = tl.where(col_inside, t2, lane_best)
         lane_y_sum += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     position = row * pieces + piece
@@ -374,10 +379,11 @@ def _reduce_fmin_forward_join(
 
     lane_best = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         best_pieces = _load(best_pieces_ptr, position, mask, span)
@@ -385,10 +391,10 @@ def _reduce_fmin_forward_join(
         t1 = tl.minimum(lane_best, best_pieces, propagate_nan=tl.PropagateNan.ALL)
         lane_best = tl.where(col_inside, t1, lane_best)
         lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
-    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
+    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
     y = tl.where(y_sum > 0.0, best, float("nan"))
     y_row = _offset(row, batch_axes, y_strides[0])
     tl.store(y_ptr + y_row, y, row_inside)
@@ -463,19 +469,20 @@ def _reduce_fmin_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     best = tl.load(best_ptr + row, row_inside)
-    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         holds = _isnan(x)
         t1 = tl.where(holds, float("inf"), x)
         lane_ties_sum += tl.where(col_inside, tl.where(t1 == best, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.load(y_sum_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -484,9 +491,10 @@ def _reduce_fmin_vjp_wide(
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
     t2 = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -495,7 +503,7 @@ def _reduce_fmin_vjp_wide(
         grad_x = tl.where(~(t1 > best) & ~holds, t2, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -520,19 +528,20 @@ def _reduce_fmin_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    best = tl.load(best_ptr + row, row_inside)
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    best = tl.load(best_ptr + row, row_inside)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.where(tl.where(_isnan(x), float("inf"), x) == best, 1.0, 0.0)
         lane_ties_sum += tl.where(col_inside, t1, 0.0)
-        start += COLS
+        first_col += COLS
 
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     tl.store(ties_sum_pieces_ptr + row * pieces + piece, ties_sum, row_inside)
@@ -566,14 +575,17 @@ def _reduce_fmin_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, mask)
         lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     best = tl.load(best_ptr + row, row_inside)
     y_sum = tl.load(y_sum_ptr + row, row_inside)
@@ -583,11 +595,10 @@ def _reduce_fmin_vjp_join(
     ties = tl.where(_isnan(best), float("nan"), ties_sum)
     t1 = tl.where(y_sum > 0.0, grad_y / ties, 0.0)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -595,7 +606,7 @@ def _reduce_fmin_vjp_join(
         grad_x = tl.where(~(tl.where(holds, float("inf"), x) > best) & ~holds, t1, 0.0)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -667,12 +678,13 @@ def _reduce_fmin_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_best = tl.full((ROWS, COLS), float("inf"), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -681,16 +693,17 @@ def _reduce_fmin_jvp_wide(
         t1 = tl.where(holds, float("inf"), x)
         t2 = tl.minimum(lane_best, t1, propagate_nan=tl.PropagateNan.ALL)
         lane_best = tl.where(col_inside, t2, lane_best)
-        start += COLS
+        first_col += COLS
 
-    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_best_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    best = tl.reduce(lane_best, 1, _min_of_floats, keep_dims=True)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -702,7 +715,7 @@ def _reduce_fmin_jvp_wide(
         holds_2 = ~holds & ~(t1 > best)
         lane_tangent_best_sum += tl.where(col_inside, tl.where(holds_2, tangent_x, 0.0), 0.0)
         lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
     tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)

@@ -136,15 +136,16 @@ def _reduce_min_bool_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     y = ~(y_sum > 0.0)
@@ -173,17 +174,18 @@ def _reduce_min_bool_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y_sum += tl.where(col_inside, tl.where(x, 0.0, 1.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     tl.store(y_sum_pieces_ptr + row * pieces + piece, y_sum, row_inside)
@@ -208,13 +210,14 @@ def _reduce_min_bool_forward_join(
     row_inside = row < rows
 
     lane_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_sum_pieces = _load(y_sum_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y_sum += tl.where(col_inside, y_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_sum = tl.sum(lane_y_sum, 1, keep_dims=True)
     y = ~(y_sum > 0.0)
@@ -269,15 +272,16 @@ def _reduce_min_int_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, x), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -305,17 +309,18 @@ def _reduce_min_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, x), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -340,13 +345,14 @@ def _reduce_min_int_forward_join(
     row_inside = row < rows
 
     lane_y = tl.full((ROWS, COLS), tl.full((), T.get_int_max_value(), T), T)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y = tl.where(col_inside, tl.minimum(lane_y, y_pieces), lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _min_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -404,16 +410,17 @@ def _reduce_min_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
         lane_y_2 = tl.where(col_inside, t1, lane_y_2)
-        start += COLS
+        first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -443,18 +450,19 @@ def _reduce_min_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         t1 = tl.minimum(lane_y_2, x, propagate_nan=tl.PropagateNan.ALL)
         lane_y_2 = tl.where(col_inside, t1, lane_y_2)
-        start += COLS
+        first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
     tl.store(y_2_pieces_ptr + row * pieces + piece, y_2, row_inside)
@@ -480,14 +488,15 @@ def _reduce_min_forward_join(
     row_inside = row < rows
 
     lane_y_2 = tl.full((ROWS, COLS), float("inf"), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_2_pieces = _load(y_2_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         t1 = tl.minimum(lane_y_2, y_2_pieces, propagate_nan=tl.PropagateNan.ALL)
         lane_y_2 = tl.where(col_inside, t1, lane_y_2)
-        start += COLS
+        first_col += COLS
 
     y_2 = tl.reduce(lane_y_2, 1, _min_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -556,17 +565,18 @@ def _reduce_min_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     y = tl.load(y_2_ptr + row, row_inside)
-    lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
@@ -574,16 +584,17 @@ def _reduce_min_vjp_wide(
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
     t1 = grad_y / ties
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         grad_x = tl.where(x > y, 0.0, t1)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -608,18 +619,19 @@ def _reduce_min_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
-    y = tl.load(y_2_ptr + row, row_inside)
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    y = tl.load(y_2_ptr + row, row_inside)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_ties_sum += tl.where(col_inside, tl.where(x == y, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     ties_sum = tl.sum(lane_ties_sum, 1, keep_dims=True)
     tl.store(ties_sum_pieces_ptr + row * pieces + piece, ties_sum, row_inside)
@@ -652,14 +664,17 @@ def _reduce_min_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         ties_sum_pieces = tl.load(ties_sum_pieces_ptr + row * pieces + col, mask)
         lane_ties_sum += tl.where(col_inside, ties_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     y = tl.load(y_2_ptr + row, row_inside)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -668,18 +683,17 @@ def _reduce_min_vjp_join(
     ties = tl.where(_isnan(y), float("nan"), ties_sum)
     t1 = grad_y / ties
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         grad_x = tl.where(x > y, 0.0, t1)
         grad_x_offset = _offset(col, n_axes, grad_x_strides[1])
         tl.store(grad_x_ptr + grad_x_row + grad_x_offset, grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -747,26 +761,28 @@ def _reduce_min_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), float("inf"), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         t1 = tl.minimum(lane_y, x, propagate_nan=tl.PropagateNan.ALL)
         lane_y = tl.where(col_inside, t1, lane_y)
-        start += COLS
+        first_col += COLS
 
-    y = tl.reduce(lane_y, 1, _min_of_floats, keep_dims=True)
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_ties_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    y = tl.reduce(lane_y, 1, _min_of_floats, keep_dims=True)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -776,7 +792,7 @@ def _reduce_min_jvp_wide(
         holds = x > y
         lane_tangent_y_sum += tl.where(col_inside, tl.where(holds, 0.0, tangent_x), 0.0)
         lane_tangent_y_sum_2 += tl.where(col_inside, tl.where(holds, 0.0, 1.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum_2, 1, keep_dims=True)
     tangent_y_sum_2 = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)

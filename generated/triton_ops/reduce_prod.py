@@ -176,15 +176,16 @@ def _reduce_prod_int_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), 1, tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -211,17 +212,18 @@ def _reduce_prod_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), 1, tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -246,13 +248,14 @@ def _reduce_prod_int_forward_join(
     row_inside = row < rows
 
     lane_y = tl.full((ROWS, COLS), 1, tl.int64)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y = tl.where(col_inside, lane_y * y_pieces, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_ints, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -305,15 +308,16 @@ def _reduce_prod_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -341,17 +345,18 @@ def _reduce_prod_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y = tl.where(col_inside, lane_y * x, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_floats, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -376,13 +381,14 @@ def _reduce_prod_forward_join(
     row_inside = row < rows
 
     lane_y = tl.full((ROWS, COLS), 1.0, COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y = tl.where(col_inside, lane_y * y_pieces, lane_y)
-        start += COLS
+        first_col += COLS
 
     y = tl.reduce(lane_y, 1, _prod_of_floats, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -403,15 +409,17 @@ def _reduce_prod_vjp_scan_1(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -426,7 +434,7 @@ def _reduce_prod_vjp_scan_1(
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
         tl.store(before_scan_ptr + row * N + col, before_scan, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -446,18 +454,20 @@ def _reduce_prod_vjp_pieces_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, 1.0)
@@ -466,7 +476,7 @@ def _reduce_prod_vjp_pieces_1(
         scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     tl.store(before_scan_pieces_ptr + position, scan_so_far, row_inside)
@@ -491,15 +501,17 @@ def _reduce_prod_vjp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    start, end = tl.full((), 0, tl.int64), piece
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < piece:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         before_scan_pieces = tl.load(before_scan_pieces_ptr + position, mask)
@@ -514,14 +526,15 @@ def _reduce_prod_vjp_join_1(
         )
         v0_so_far = _last(v0_past, COLS, False)
         before_scan_so_far = _last(before_scan_past, COLS, False)
-        start += COLS
+        first_col += COLS
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -536,7 +549,7 @@ def _reduce_prod_vjp_join_1(
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
         tl.store(before_scan_ptr + row * N + col, before_scan, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -557,7 +570,8 @@ def _reduce_prod_vjp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -568,8 +582,9 @@ def _reduce_prod_vjp_scan_2(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -609,19 +624,21 @@ def _reduce_prod_vjp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, 1.0)
@@ -659,16 +676,19 @@ def _reduce_prod_vjp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    done, end = piece + 1, tl.cast(pieces, tl.int64)
-    while done < end:
-        start = _tile_start(done, piece + 1, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1
+    done = first_piece
+    while done < pieces:
+        first_col = _tile_start(done, first_piece, pieces, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         after_scan_pieces = tl.load(after_scan_pieces_ptr + position, mask)
@@ -685,16 +705,17 @@ def _reduce_prod_vjp_join_2(
         after_scan_so_far = _last(after_scan_past, COLS, True)
         done += COLS
 
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y = tl.load(grad_y_ptr + grad_y_row, row_inside).to(COMPUTE)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -731,15 +752,17 @@ def _reduce_prod_jvp_scan_1(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -754,7 +777,7 @@ def _reduce_prod_jvp_scan_1(
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
         tl.store(before_scan_ptr + row * N + col, before_scan, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -774,18 +797,20 @@ def _reduce_prod_jvp_pieces_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, 1.0)
@@ -794,7 +819,7 @@ def _reduce_prod_jvp_pieces_1(
         scan, v1 = _multiply_exclusive_of_float(scan_so_far, v1_so_far, scan, v1)
         scan_so_far = _last(scan, COLS, False)
         v1_so_far = _last(v1, COLS, False)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     tl.store(before_scan_pieces_ptr + position, scan_so_far, row_inside)
@@ -819,15 +844,17 @@ def _reduce_prod_jvp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     before_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    start, end = tl.full((), 0, tl.int64), piece
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < piece:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         before_scan_pieces = tl.load(before_scan_pieces_ptr + position, mask)
@@ -842,14 +869,15 @@ def _reduce_prod_jvp_join_1(
         )
         v0_so_far = _last(v0_past, COLS, False)
         before_scan_so_far = _last(before_scan_past, COLS, False)
-        start += COLS
+        first_col += COLS
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -864,7 +892,7 @@ def _reduce_prod_jvp_join_1(
         v0_so_far = _last(v0, COLS, False)
         before_scan_so_far = _last(before_scan, COLS, False)
         tl.store(before_scan_ptr + row * N + col, before_scan, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -881,7 +909,8 @@ def _reduce_prod_jvp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -889,8 +918,9 @@ def _reduce_prod_jvp_scan_2(
     x_row = _offset(row, batch_axes, x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -923,19 +953,21 @@ def _reduce_prod_jvp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         scan = tl.where(col_inside, x, 1.0)
@@ -969,16 +1001,19 @@ def _reduce_prod_jvp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     after_scan_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
-    done, end = piece + 1, tl.cast(pieces, tl.int64)
-    while done < end:
-        start = _tile_start(done, piece + 1, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1
+    done = first_piece
+    while done < pieces:
+        first_col = _tile_start(done, first_piece, pieces, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         after_scan_pieces = tl.load(after_scan_pieces_ptr + position, mask)
@@ -995,13 +1030,14 @@ def _reduce_prod_jvp_join_2(
         after_scan_so_far = _last(after_scan_past, COLS, True)
         done += COLS
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     piece_start = piece * width_2
     piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
@@ -1076,11 +1112,12 @@ def _reduce_prod_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
@@ -1092,7 +1129,7 @@ def _reduce_prod_jvp_wide(
         position_2 = col + 1
         after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
         lane_tangent_y += tl.where(col_inside, tangent_x * (before * after), 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -1122,13 +1159,14 @@ def _reduce_prod_jvp_pieces_3(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width_3
     piece_end = tl.minimum(piece_start + width_3, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
@@ -1140,7 +1178,7 @@ def _reduce_prod_jvp_pieces_3(
         position_2 = col + 1
         after = tl.where((position_2 >= 0) & (position_2 < N), after_scan, 1.0)
         lane_tangent_y += tl.where(col_inside, tangent_x * (before * after), 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
@@ -1165,14 +1203,15 @@ def _reduce_prod_jvp_join_3(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -1196,15 +1235,17 @@ def _reduce_prod_complex_forward_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     y_real_total_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         mask = row_inside & col_inside
@@ -1225,7 +1266,7 @@ def _reduce_prod_complex_forward_scan(
             tl.store(y_real_scan_ptr + position, y_real_total, mask)
         if y_imag_scan_ptr is not None:
             tl.store(y_imag_scan_ptr + position, v1, mask)
-        start += COLS
+        first_col += COLS
 
     holds = tl.cast(N, tl.int64) > 0
     y_real = tl.where(holds, y_real_total_so_far, 1.0)
@@ -1247,7 +1288,8 @@ def _reduce_prod_complex_vjp_scan_1(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
@@ -1256,8 +1298,9 @@ def _reduce_prod_complex_vjp_scan_1(
     t1 = tl.cast(N, tl.int64) - 1
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
         grad_x_real_scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
@@ -1295,20 +1338,22 @@ def _reduce_prod_complex_vjp_pieces_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t1 = tl.cast(N, tl.int64) - 1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = tl.cast(N, tl.int64) - 1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
         scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
         scan = tl.associative_scan(scan, 1, _add_of_float, True)
@@ -1349,17 +1394,20 @@ def _reduce_prod_complex_vjp_join_1(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v0_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = piece + 1, tl.cast(pieces, tl.int64)
-    while done < end:
-        start = _tile_start(done, piece + 1, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1
+    done = first_piece
+    while done < pieces:
+        first_col = _tile_start(done, first_piece, pieces, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         grad_x_real_scan_pieces = tl.load(grad_x_real_scan_pieces_ptr + col, col_inside)
         grad_x_real_scan_past = _tile(
             tl.where(col_inside, grad_x_real_scan_pieces, 0.0), COMPUTE, ROWS, COLS
@@ -1383,13 +1431,14 @@ def _reduce_prod_complex_vjp_join_1(
         grad_x_real_scan_so_far_2 = _last(grad_x_real_scan_past_2, COLS, True)
         done += COLS
 
-    t1 = tl.cast(N, tl.int64) - 1
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    t1 = tl.cast(N, tl.int64) - 1
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         t2 = tl.where(col_inside, tl.where(col == t1, 1.0, 0.0), 0.0)
         grad_x_real_scan = _tile(tl.cast(t2, COMPUTE), COMPUTE, ROWS, COLS)
         grad_x_real_scan = tl.associative_scan(grad_x_real_scan, 1, _add_of_float, True)
@@ -1434,7 +1483,8 @@ def _reduce_prod_complex_vjp_scan_2(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1451,8 +1501,9 @@ def _reduce_prod_complex_vjp_scan_2(
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
     done = tl.zeros((), tl.int64)
     while done < N:
-        start = _tile_start(done, 0, N, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+        first_col = _tile_start(done, 0, N, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position = col + 1
         x_offset = _offset(position, n_axes, x_strides[1])
@@ -1521,7 +1572,8 @@ def _reduce_prod_complex_vjp_pieces_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program reduces one piece of a row."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1529,18 +1581,19 @@ def _reduce_prod_complex_vjp_pieces_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v2_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_y_offset = grad_y_row * 2
     grad_y_real = tl.load(grad_y_ptr + grad_y_offset, row_inside).to(COMPUTE)
     grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position = col + 1
         x_offset = _offset(position, n_axes, x_strides[1])
@@ -1603,7 +1656,8 @@ def _reduce_prod_complex_vjp_join_2(
     COLS: tl.constexpr,
 ):
     """Few long rows: each program joins the earlier pieces' totals, then scans its own."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
@@ -1611,10 +1665,12 @@ def _reduce_prod_complex_vjp_join_2(
     v1_so_far = tl.zeros((ROWS, 1), COMPUTE)
     grad_x_real_scan_so_far = tl.zeros((ROWS, 1), COMPUTE)
     v3_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    done, end = piece + 1, tl.cast(pieces, tl.int64)
-    while done < end:
-        start = _tile_start(done, piece + 1, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_piece = piece + 1
+    done = first_piece
+    while done < pieces:
+        first_col = _tile_start(done, first_piece, pieces, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         grad_x_real_scan_pieces_4 = tl.load(grad_x_real_scan_pieces_4_ptr + position, mask)
@@ -1644,6 +1700,8 @@ def _reduce_prod_complex_vjp_join_2(
         v3_so_far = _last(v3_past, COLS, True)
         done += COLS
 
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, N)
     t1 = tl.cast(N, tl.int64) - 1
     x_row = _offset(row, batch_axes, x_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -1652,12 +1710,11 @@ def _reduce_prod_complex_vjp_join_2(
     grad_y_imag = tl.load(grad_y_ptr + grad_y_offset + 1, row_inside).to(COMPUTE)
     holds = tl.cast(N, tl.int64) > 0
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, N)
-    done, end = piece_start, piece_end
-    while done < end:
-        start = _tile_start(done, piece_start, end, COLS, True)
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    done = piece_start
+    while done < piece_end:
+        first_col = _tile_start(done, piece_start, piece_end, COLS, True)
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         grad_x_real_scan_2 = tl.load(grad_x_real_scan_2_ptr + col, col_inside)
         position_2 = col + 1
         x_offset = _offset(position_2, n_axes, x_strides[1])
@@ -1721,7 +1778,8 @@ def _reduce_prod_complex_jvp_scan(
     COLS: tl.constexpr,
 ):
     """A tile at a time, each scanned and joined with all that came before it."""
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+    first_row = tl.program_id(0).to(tl.int64) * ROWS
+    row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
     v0_so_far = tl.full((ROWS, 1), 1.0, COMPUTE)
@@ -1734,9 +1792,10 @@ def _reduce_prod_complex_jvp_scan(
     v3_so_far_2 = tl.zeros((ROWS, 1), COMPUTE)
     x_row = _offset(row, batch_axes, x_strides[0])
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         mask = row_inside & col_inside
@@ -1768,12 +1827,12 @@ def _reduce_prod_complex_jvp_scan(
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         tangent_x_imag = tl.load(tangent_x_ptr + tangent_x_offset_2 + 1, mask).to(COMPUTE)
         holds = col == 0
-        v0_2 = tl.where(col_inside, tl.where(holds, 0.0, x_real), 1.0)
-        v1_2 = tl.where(col_inside, tl.where(holds, 0.0, x_imag), 0.0)
         t1 = col - 1
         in_range = (t1 >= 0) & (t1 < N)
         t2 = tl.where(in_range, tangent_y_real_scan, 1.0)
         t3 = tl.where(in_range, v3, 0.0)
+        v0_2 = tl.where(col_inside, tl.where(holds, 0.0, x_real), 1.0)
+        v1_2 = tl.where(col_inside, tl.where(holds, 0.0, x_imag), 0.0)
         tangent_y_real = tl.where(col_inside, t2 * tangent_x_real - t3 * tangent_x_imag, 0.0)
         v3_2 = tl.where(col_inside, t2 * tangent_x_imag + t3 * tangent_x_real, 0.0)
         v0_2, v1_2, tangent_y_real, v3_2 = tl.associative_scan(
@@ -1793,7 +1852,7 @@ def _reduce_prod_complex_jvp_scan(
         v1_so_far_2 = _last(v1_2, COLS, False)
         tangent_y_real_so_far = _last(tangent_y_real, COLS, False)
         v3_so_far_2 = _last(v3_2, COLS, False)
-        start += COLS
+        first_col += COLS
 
     holds_2 = tl.cast(N, tl.int64) > 0
     tangent_y_real_2 = tl.where(holds_2, tangent_y_real_so_far, 0.0)

@@ -133,15 +133,16 @@ def _reduce_sum_int_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y += tl.where(col_inside, x, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -168,17 +169,18 @@ def _reduce_sum_int_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(tl.int64)
         lane_y += tl.where(col_inside, x, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -203,13 +205,14 @@ def _reduce_sum_int_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), tl.int64)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -262,15 +265,16 @@ def _reduce_sum_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -298,17 +302,18 @@ def _reduce_sum_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -333,13 +338,14 @@ def _reduce_sum_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -420,17 +426,18 @@ def _reduce_sum_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -458,19 +465,20 @@ def _reduce_sum_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = tangent_x_row + tangent_x_offset
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         lane_tangent_y += tl.where(col_inside, tangent_x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
@@ -495,14 +503,15 @@ def _reduce_sum_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         tangent_y_pieces = _load(tangent_y_pieces_ptr, row * cols + col, mask, span)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -561,12 +570,13 @@ def _reduce_sum_complex_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         mask = row_inside & col_inside
@@ -574,7 +584,7 @@ def _reduce_sum_complex_forward_wide(
         x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -606,14 +616,15 @@ def _reduce_sum_complex_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x_offset_2 = (x_row + x_offset) * 2
         mask = row_inside & col_inside
@@ -621,7 +632,7 @@ def _reduce_sum_complex_forward_pieces(
         x_real = tl.load(x_ptr + x_offset_2, mask).to(COMPUTE)
         lane_y_imag += tl.where(col_inside, x_imag, 0.0)
         lane_y_real += tl.where(col_inside, x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     position = row * pieces + piece
@@ -651,17 +662,18 @@ def _reduce_sum_complex_forward_join(
 
     lane_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         y_imag_pieces = _load(y_imag_pieces_ptr, position, mask, span)
         y_real_pieces = _load(y_real_pieces_ptr, position, mask, span)
         lane_y_imag += tl.where(col_inside, y_imag_pieces, 0.0)
         lane_y_real += tl.where(col_inside, y_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y_real = tl.sum(lane_y_real, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -753,12 +765,13 @@ def _reduce_sum_complex_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
         mask = row_inside & col_inside
@@ -766,7 +779,7 @@ def _reduce_sum_complex_jvp_wide(
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
@@ -798,14 +811,15 @@ def _reduce_sum_complex_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         tangent_x_offset_2 = (tangent_x_row + tangent_x_offset) * 2
         mask = row_inside & col_inside
@@ -813,7 +827,7 @@ def _reduce_sum_complex_jvp_pieces(
         tangent_x_real = tl.load(tangent_x_ptr + tangent_x_offset_2, mask).to(COMPUTE)
         lane_tangent_y_imag += tl.where(col_inside, tangent_x_imag, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_x_real, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     position = row * pieces + piece
@@ -843,17 +857,18 @@ def _reduce_sum_complex_jvp_join(
 
     lane_tangent_y_imag = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_y_real = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         tangent_y_imag_pieces = _load(tangent_y_imag_pieces_ptr, position, mask, span)
         tangent_y_real_pieces = _load(tangent_y_real_pieces_ptr, position, mask, span)
         lane_tangent_y_imag += tl.where(col_inside, tangent_y_imag_pieces, 0.0)
         lane_tangent_y_real += tl.where(col_inside, tangent_y_real_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_real = tl.sum(lane_tangent_y_real, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])

@@ -118,15 +118,16 @@ def _reduce_sum_squares_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -154,17 +155,18 @@ def _reduce_sum_squares_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_y += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -189,13 +191,14 @@ def _reduce_sum_squares_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         y_pieces = _load(y_pieces_ptr, row * cols + col, row_inside & col_inside, span)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     y_row = _offset(row, batch_axes, y_strides[0])
@@ -291,19 +294,20 @@ def _reduce_sum_squares_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < N:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, N, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tangent_y = tangent_y_sum * 2.0
@@ -334,21 +338,22 @@ def _reduce_sum_squares_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         tangent_x_offset = _offset(col, n_axes, tangent_x_strides[1])
         mask = row_inside & col_inside
         tangent_x = tl.load(tangent_x_ptr + tangent_x_row + tangent_x_offset, mask).to(COMPUTE)
         x_offset = _offset(col, n_axes, x_strides[1])
         x = tl.load(x_ptr + x_row + x_offset, mask).to(COMPUTE)
         lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tl.store(tangent_y_sum_pieces_ptr + row * pieces + piece, tangent_y_sum, row_inside)
@@ -373,14 +378,15 @@ def _reduce_sum_squares_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         tangent_y_sum_pieces = _load(tangent_y_sum_pieces_ptr, row * cols + col, mask, span)
         lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tangent_y = tangent_y_sum * 2.0

@@ -123,8 +123,8 @@ def _residual_rms_norm_forward(
     N,
     eps: tl.float64,
     eps2: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -151,10 +151,10 @@ def _residual_rms_norm_forward(
     rstd = _rsqrt(mean_square_2)
     rms_norm_out = x * rstd * w
     s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
-    mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
-    mean_square = mean_square_sum_2 / N + eps2
     position = row * N + col
     tl.store(s_ptr + position, s, mask)
+    mean_square_sum_2 = tl.sum(tl.where(col_inside, s * s, 0.0), 1, keep_dims=True)
+    mean_square = mean_square_sum_2 / N + eps2
     rstd_2 = _rsqrt(mean_square)
     y = s * rstd_2 * w2
     tl.store(y_ptr + position, y, mask)
@@ -184,8 +184,8 @@ def _residual_rms_norm_forward_wide(
     N,
     eps: tl.float64,
     eps2: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -197,27 +197,29 @@ def _residual_rms_norm_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
+    lane_mean_square_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     h_row = _offset(row, batch_axes, h_strides[0])
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square_2 = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square_2)
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
-    lane_mean_square_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -225,15 +227,16 @@ def _residual_rms_norm_forward_wide(
         rms_norm_out = x * rstd * w
         s = ((h + rms_norm_out) * scale).to(T).to(COMPUTE)
         lane_mean_square_sum_2 += tl.where(col_inside, s * s, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum_2 = tl.sum(lane_mean_square_sum_2, 1, keep_dims=True)
     mean_square = mean_square_sum_2 / N + eps2
     rstd_2 = _rsqrt(mean_square)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         h = _load(h_ptr, h_row + col * h_strides[1], mask, span).to(COMPUTE)
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -248,7 +251,7 @@ def _residual_rms_norm_forward_wide(
         _store(s_ptr, position, s, mask, span)
         y = s * rstd_2 * w2
         _store(y_ptr, position, y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
@@ -293,6 +296,10 @@ def _residual_rms_norm_vjp(
     strip = tl.program_id(0).to(tl.int64)
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < N
+
+    grad_w_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
@@ -302,13 +309,9 @@ def _residual_rms_norm_vjp(
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
         t1 = tl.cast(scale, COMPUTE) / N
-    grad_w_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         if grad_y_ptr is not None:
@@ -332,7 +335,6 @@ def _residual_rms_norm_vjp(
         if grad_scale_partial_ptr is not None:
             h_row = _offset(row, batch_axes, h_strides[0])
             h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
-
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
             t2 = tl.cast(grad_y, COMPUTE) * w2
@@ -345,10 +347,10 @@ def _residual_rms_norm_vjp(
         grad_s_3 = t4 + t5 if grad_y_ptr is not None else t4
         grad_h = grad_s_3 * scale
         position = row * N + col
-        rstd_2 = _rsqrt(mean_square_2)
-        t6 = x * rstd_2
         if grad_h_ptr is not None:
             tl.store(grad_h_ptr + position, grad_h, mask)
+        rstd_2 = _rsqrt(mean_square_2)
+        t6 = x * rstd_2
         if grad_x_ptr is not None:
             if grad_s_ptr is not None:
                 grad_x_sum = tl.sum(tl.where(col_inside, grad_s * w * x, 0.0), 1, keep_dims=True)
@@ -368,7 +370,7 @@ def _residual_rms_norm_vjp(
             grad_scale_sum += tl.where(mask, grad_s_3 * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position_2 = strip * N + col
     if grad_w_partial_ptr is not None:
@@ -416,6 +418,10 @@ def _residual_rms_norm_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if grad_x_sum_3_ptr is not None:
@@ -425,14 +431,11 @@ def _residual_rms_norm_vjp_statistics(
     s_row = _offset(row, batch_axes, s_strides[0])
     if grad_x_sum_ptr is not None and grad_s_ptr is not None:
         grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -463,7 +466,7 @@ def _residual_rms_norm_vjp_statistics(
             lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
         if grad_rstd_ptr is not None:
             lane_grad_rstd += tl.where(col_inside, t1 * s, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_rstd_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
@@ -513,6 +516,12 @@ def _residual_rms_norm_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     if grad_y_ptr is not None:
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     if grad_x_sum_pieces_3_ptr is not None:
@@ -522,15 +531,10 @@ def _residual_rms_norm_vjp_pieces(
     s_row = _offset(row, batch_axes, s_strides[0])
     if grad_x_sum_pieces_ptr is not None and grad_s_ptr is not None:
         grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         if grad_y_ptr is not None:
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
@@ -561,7 +565,7 @@ def _residual_rms_norm_vjp_pieces(
             lane_grad_x_sum_3 += tl.where(col_inside, grad_s * w * x, 0.0)
         if grad_rstd_pieces_ptr is not None:
             lane_grad_rstd += tl.where(col_inside, t1 * s, 0.0)
-        start += COLS
+        first_col += COLS
 
     position = row * pieces + piece
     if grad_rstd_pieces_ptr is not None:
@@ -604,10 +608,11 @@ def _residual_rms_norm_vjp_join(
     lane_grad_x_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_x_sum_3 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         if grad_x_sum_3_ptr is not None:
@@ -626,7 +631,7 @@ def _residual_rms_norm_vjp_join(
             lane_grad_x_sum_3 += tl.where(col_inside, grad_x_sum_pieces, 0.0)
         if grad_rstd_ptr is not None:
             lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_rstd_ptr is not None:
         grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
@@ -681,9 +686,14 @@ def _residual_rms_norm_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, tile = program % strips, program // strips
+    strip = program % strips
+    tile = program // strips
     col = tile * COLS + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+
+    grad_w_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_y_ptr is not None:
         if w2_ptr is not None:
             w2 = tl.load(w2_ptr + col * w2_strides[0], col_inside).to(COMPUTE)
@@ -693,13 +703,9 @@ def _residual_rms_norm_vjp_wide(
     w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
     if grad_x_ptr is not None:
         t1 = tl.cast(scale, COMPUTE) / N
-    grad_w_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_scale_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    grad_w2_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         if grad_s_ptr is not None:
             grad_s_row = _offset(row, batch_axes, grad_s_strides[0])
@@ -736,7 +742,6 @@ def _residual_rms_norm_vjp_wide(
         if grad_scale_partial_ptr is not None:
             h_row = _offset(row, batch_axes, h_strides[0])
             h = tl.load(h_ptr + h_row + col * h_strides[1], mask).to(COMPUTE)
-
         rstd = _rsqrt(mean_square)
         if grad_y_ptr is not None:
             t2 = rstd / N / mean_square * grad_rstd
@@ -744,10 +749,10 @@ def _residual_rms_norm_vjp_wide(
         grad_s_2 = t3 + tl.cast(grad_y, COMPUTE) * w2 * rstd if grad_y_ptr is not None else t3
         grad_h = grad_s_2 * scale
         position = row * N + col
-        rstd_2 = _rsqrt(mean_square_2)
-        t4 = x * rstd_2
         if grad_h_ptr is not None:
             tl.store(grad_h_ptr + position, grad_h, mask)
+        rstd_2 = _rsqrt(mean_square_2)
+        t4 = x * rstd_2
         if grad_x_ptr is not None:
             t5 = grad_x_sum_2 * t2 if grad_y_ptr is not None else 0.0
             t6 = tl.cast(grad_x_sum, COMPUTE) - t5
@@ -761,7 +766,7 @@ def _residual_rms_norm_vjp_wide(
             grad_scale_sum += tl.where(mask, grad_s_2 * (h + rms_norm_out), 0.0)
         if grad_w2_partial_ptr is not None:
             grad_w2_sum += tl.where(row_inside, grad_y * (s * rstd), 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     position_2 = strip * N + col
     if grad_w_partial_ptr is not None:
@@ -799,13 +804,14 @@ def _residual_rms_norm_vjp_finish(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    holds = row < N
     lane_grad_w2 = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_scale = tl.zeros((ROWS, COLS), COMPUTE)
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    holds = row < N
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         position = col * N + row
         holds_2 = col < strips_2
         mask = holds & holds_2 & row_inside & col_inside
@@ -819,14 +825,15 @@ def _residual_rms_norm_vjp_finish(
         if grad_w_ptr is not None:
             grad_w_partial_taken = tl.load(grad_w_partial_ptr + position, mask)
         if grad_w2_ptr is not None:
-            lane_grad_w2 += tl.where(col_inside, tl.where(holds_2, grad_w2_partial_taken, 0.0), 0.0)
+            t3 = tl.where(holds_2, grad_w2_partial_taken, 0.0)
+            lane_grad_w2 += tl.where(col_inside, t3, 0.0)
         if grad_scale_ptr is not None:
             holds_3 = col < tl.cast(strips_2, tl.int64) * tiles
-            t3 = tl.where(holds_3, grad_scale_partial_taken, 0.0)
-            lane_grad_scale += tl.where(col_inside, t3, 0.0)
+            t4 = tl.where(holds_3, grad_scale_partial_taken, 0.0)
+            lane_grad_scale += tl.where(col_inside, t4, 0.0)
         if grad_w_ptr is not None:
             lane_grad_w += tl.where(col_inside, tl.where(holds_2, grad_w_partial_taken, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     mask_3 = row_inside & holds
     if grad_w_ptr is not None:
@@ -867,8 +874,8 @@ def _residual_rms_norm_jvp(
     N,
     eps: tl.float64,
     eps2: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -980,8 +987,8 @@ def _residual_rms_norm_jvp_wide(
     N,
     eps: tl.float64,
     eps2: tl.float64,
-    T: tl.constexpr,
     COMPUTE: tl.constexpr,
+    T: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -993,15 +1000,16 @@ def _residual_rms_norm_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_s_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    lane_tangent_s_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if tangent_x_ptr is not None:
@@ -1009,8 +1017,10 @@ def _residual_rms_norm_jvp_wide(
             tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
             lane_tangent_s_sum += tl.where(col_inside, tangent_x * x, 0.0)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_mean_square_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     scale = tl.load(scale_ptr).to(COMPUTE) if scale_ptr is not None else 1.0
     if tangent_h_ptr is not None:
         tangent_h_row = _offset(row, batch_axes, tangent_h_strides[0])
@@ -1025,12 +1035,11 @@ def _residual_rms_norm_jvp_wide(
     if tangent_x_ptr is not None:
         tangent_s_sum = tl.sum(lane_tangent_s_sum, 1, keep_dims=True)
         t2 = tl.cast(scale, COMPUTE) / N * tangent_s_sum / mean_square
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -1044,25 +1053,25 @@ def _residual_rms_norm_jvp_wide(
         if tangent_w_ptr is not None:
             tangent_w_offset = col * tangent_w_strides[0]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, col_inside).to(COMPUTE)
-        t3 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
-        t4 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-        t5 = tl.cast(t4, COMPUTE) + t3
-        t6 = x * rstd
-        t7 = t5 + scale * tangent_w * t6 if tangent_w_ptr is not None else t5
-        rms_norm_out = t6 * w
-        t8 = h + rms_norm_out
-        t9 = t7 + tangent_scale * t8 if tangent_scale_ptr is not None else t7
-        tangent_s = t9 - t2 * rms_norm_out if tangent_x_ptr is not None else t9
-        s = (t8 * scale).to(T).to(COMPUTE)
+        t3 = x * rstd
+        rms_norm_out = t3 * w
+        t4 = h + rms_norm_out
+        s = (t4 * scale).to(T).to(COMPUTE)
         if (
             tangent_h_ptr is not None
             or tangent_x_ptr is not None
             or tangent_w_ptr is not None
             or tangent_scale_ptr is not None
         ):
+            t5 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
+            t6 = scale * tangent_h if tangent_h_ptr is not None else 0.0
+            t7 = tl.cast(t6, COMPUTE) + t5
+            t8 = t7 + scale * tangent_w * t3 if tangent_w_ptr is not None else t7
+            t9 = t8 + tangent_scale * t4 if tangent_scale_ptr is not None else t8
+            tangent_s = t9 - t2 * rms_norm_out if tangent_x_ptr is not None else t9
             lane_tangent_y_sum += tl.where(col_inside, tangent_s * s, 0.0)
         lane_mean_square_sum_2 += tl.where(col_inside, s * s, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum_2 = tl.sum(lane_mean_square_sum_2, 1, keep_dims=True)
     mean_square_2 = mean_square_sum_2 / N + eps2
@@ -1075,10 +1084,11 @@ def _residual_rms_norm_jvp_wide(
     ):
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t10 = tangent_y_sum / N / mean_square_2
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         w = tl.load(w_ptr + col * w_strides[0], col_inside).to(COMPUTE)
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -1105,19 +1115,19 @@ def _residual_rms_norm_jvp_wide(
         if tangent_w2_ptr is not None:
             tangent_w2_offset = col * tangent_w2_strides[0]
             tangent_w2 = tl.load(tangent_w2_ptr + tangent_w2_offset, col_inside).to(COMPUTE)
-        t3 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
-        t4 = scale * tangent_h if tangent_h_ptr is not None else 0.0
-        t5 = tl.cast(t4, COMPUTE) + t3
-        t6 = x * rstd
-        t7 = t5 + scale * tangent_w * t6 if tangent_w_ptr is not None else t5
-        rms_norm_out = t6 * w
-        t8 = h + rms_norm_out
-        t9 = t7 + tangent_scale * t8 if tangent_scale_ptr is not None else t7
+        t5 = t1 * w * tangent_x if tangent_x_ptr is not None else 0.0
+        t6 = scale * tangent_h if tangent_h_ptr is not None else 0.0
+        t7 = tl.cast(t6, COMPUTE) + t5
+        t3 = x * rstd
+        t8 = t7 + scale * tangent_w * t3 if tangent_w_ptr is not None else t7
+        rms_norm_out = t3 * w
+        t4 = h + rms_norm_out
+        t9 = t8 + tangent_scale * t4 if tangent_scale_ptr is not None else t8
         tangent_s = t9 - t2 * rms_norm_out if tangent_x_ptr is not None else t9
         position = row * N + col
         if tangent_s_ptr is not None:
             _store(tangent_s_ptr, position, tangent_s, mask, span)
-        s = (t8 * scale).to(T).to(COMPUTE)
+        s = (t4 * scale).to(T).to(COMPUTE)
         if (
             tangent_h_ptr is not None
             or tangent_x_ptr is not None
@@ -1137,7 +1147,7 @@ def _residual_rms_norm_jvp_wide(
         t13 = tangent_w2 * (s * rstd_2) if tangent_w2_ptr is not None else 0.0
         tangent_y = tl.cast(t12, COMPUTE) + t13
         _store(tangent_y_ptr, position, tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, eps, eps2):
@@ -1180,8 +1190,8 @@ def _forward(call, save, h, x, w, scale, w2):
             N,
             eps,
             eps2,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1209,8 +1219,8 @@ def _forward(call, save, h, x, w, scale, w2):
             N,
             eps,
             eps2,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,
@@ -1551,8 +1561,8 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             N,
             eps,
             eps2,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1587,8 +1597,8 @@ def _jvp(call, h, x, w, scale, w2, tangent_h, tangent_x, tangent_w, tangent_scal
             N,
             eps,
             eps2,
-            T=call.tl_dtype["T"],
             COMPUTE=call.tl_dtype["real"],
+            T=call.tl_dtype["T"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,

@@ -158,24 +158,26 @@ def _rms_norm_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if weight_ptr is not None:
@@ -184,7 +186,7 @@ def _rms_norm_forward_wide(
             weight = 1.0
         y = x * rstd * weight
         _store(y_ptr, row * N + col, y, mask, span)
-        start += COLS
+        first_col += COLS
 
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside)
@@ -210,17 +212,18 @@ def _rms_norm_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     tl.store(mean_square_sum_pieces_ptr + row * pieces + piece, mean_square_sum, row_inside)
@@ -253,23 +256,25 @@ def _rms_norm_forward_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + row * pieces + col, mask)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -278,7 +283,7 @@ def _rms_norm_forward_join(
             weight = 1.0
         y = x * rstd * weight
         tl.store(y_ptr + row * N + col, y, mask)
-        start += COLS
+        first_col += COLS
 
     if mean_square_ptr is not None:
         tl.store(mean_square_ptr + row, mean_square, row_inside & (piece == 0))
@@ -307,16 +312,16 @@ def _rms_norm_vjp(
     strip = tl.program_id(0).to(tl.int64)
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -324,7 +329,6 @@ def _rms_norm_vjp(
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         x_row = _offset(row, batch_axes, x_strides[0])
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
-
         rstd = _rsqrt(mean_square)
         t1 = x * rstd
         if grad_x_ptr is not None:
@@ -334,7 +338,7 @@ def _rms_norm_vjp(
             tl.store(grad_x_ptr + row * N + col, grad_x, mask)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * t1, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
@@ -363,13 +367,14 @@ def _rms_norm_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
@@ -379,7 +384,7 @@ def _rms_norm_vjp_statistics(
             weight = 1.0
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
@@ -409,14 +414,15 @@ def _rms_norm_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         if weight_ptr is not None:
@@ -425,7 +431,7 @@ def _rms_norm_vjp_pieces(
             weight = 1.0
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         lane_grad_rstd += tl.where(col_inside, grad_y * weight * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_pieces_ptr + row * pieces + piece, grad_rstd, row_inside)
@@ -448,14 +454,15 @@ def _rms_norm_vjp_join(
     row_inside = row < rows
 
     lane_grad_rstd = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_rstd_pieces = _load(grad_rstd_pieces_ptr, row * cols + col, mask, span)
         lane_grad_rstd += tl.where(col_inside, grad_rstd_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_rstd = tl.sum(lane_grad_rstd, 1, keep_dims=True)
     tl.store(grad_rstd_ptr + row, grad_rstd, row_inside)
@@ -483,19 +490,20 @@ def _rms_norm_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, tile = program % strips, program // strips
+    strip = program % strips
+    tile = program // strips
     col = tile * COLS + tl.arange(0, COLS)[None, :]
     col_inside = col < N
+
+    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_x_ptr is not None:
         if weight_ptr is not None:
             weight = tl.load(weight_ptr + col * weight_strides[0], col_inside).to(COMPUTE)
         else:
             weight = 1.0
-    grad_weight_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         mean_square = tl.load(mean_square_ptr + row, row_inside)
         grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
@@ -505,7 +513,6 @@ def _rms_norm_vjp_wide(
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         if grad_x_ptr is not None:
             grad_rstd = tl.load(grad_rstd_ptr + row, row_inside)
-
         rstd = _rsqrt(mean_square)
         t1 = x * rstd
         if grad_x_ptr is not None:
@@ -513,7 +520,7 @@ def _rms_norm_vjp_wide(
             tl.store(grad_x_ptr + row * N + col, grad_x, mask)
         if grad_weight_partial_ptr is not None:
             grad_weight_sum += tl.where(row_inside, grad_y * t1, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_weight_partial_ptr is not None:
         grad_weight_partial = tl.sum(grad_weight_sum, 0, keep_dims=True)
@@ -536,13 +543,14 @@ def _rms_norm_vjp_finish(
     row_inside = row < rows
 
     lane_grad_weight = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_weight_partial = tl.load(grad_weight_partial_ptr + col * rows + row, mask)
         lane_grad_weight += tl.where(col_inside, grad_weight_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_weight = tl.sum(lane_grad_weight, 1, keep_dims=True)
     tl.store(grad_weight_ptr + row, grad_weight, row_inside)
@@ -626,15 +634,16 @@ def _rms_norm_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     x_row = _offset(row, batch_axes, x_strides[0])
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if tangent_x_ptr is not None:
@@ -642,7 +651,7 @@ def _rms_norm_jvp_wide(
             tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
@@ -650,10 +659,11 @@ def _rms_norm_jvp_wide(
     if tangent_x_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t1 = tangent_y_sum / N / mean_square
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         if tangent_x_ptr is not None:
@@ -673,7 +683,7 @@ def _rms_norm_jvp_wide(
         t4 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
         tangent_y = tl.cast(t3, COMPUTE) + t4
         _store(tangent_y_ptr, row * N + col, tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -699,16 +709,17 @@ def _rms_norm_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
-        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
+        tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         if tangent_y_sum_pieces_ptr is not None and tangent_x_ptr is not None:
@@ -720,10 +731,10 @@ def _rms_norm_jvp_pieces(
                 tangent_x = 0.0
             lane_tangent_y_sum += tl.where(col_inside, tangent_x * x, 0.0)
         lane_mean_square_sum += tl.where(col_inside, x * x, 0.0)
-        start += COLS
+        first_col += COLS
 
-    position = row * pieces + piece
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
+    position = row * pieces + piece
     tl.store(mean_square_sum_pieces_ptr + position, mean_square_sum, row_inside)
     if tangent_y_sum_pieces_ptr is not None:
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
@@ -762,9 +773,10 @@ def _rms_norm_jvp_join(
 
     lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_mean_square_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         mean_square_sum_pieces = tl.load(mean_square_sum_pieces_ptr + position, mask)
@@ -772,8 +784,10 @@ def _rms_norm_jvp_join(
             tangent_y_sum_pieces = tl.load(tangent_y_sum_pieces_ptr + position, mask)
             lane_tangent_y_sum += tl.where(col_inside, tangent_y_sum_pieces, 0.0)
         lane_mean_square_sum += tl.where(col_inside, mean_square_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     mean_square_sum = tl.sum(lane_mean_square_sum, 1, keep_dims=True)
     mean_square = mean_square_sum / N + eps
     rstd = _rsqrt(mean_square)
@@ -782,11 +796,10 @@ def _rms_norm_jvp_join(
         tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
         t1 = tangent_y_sum / N / mean_square
     x_row = _offset(row, batch_axes, x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         if tangent_x_ptr is not None:
@@ -806,7 +819,7 @@ def _rms_norm_jvp_join(
         t4 = tangent_weight * t2 if tangent_weight_ptr is not None else 0.0
         tangent_y = tl.cast(t3, COMPUTE) + t4
         tl.store(tangent_y_ptr + row * N + col, tangent_y, mask)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, eps):

@@ -147,8 +147,8 @@ def _rope_forward(
     base: tl.float64,
     FORWARD: tl.constexpr,
     TRADITIONAL: tl.constexpr,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -160,9 +160,10 @@ def _rope_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, D, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, D) if RAGGED else None
-    col_inside = _within(start, D, COLS, RAGGED)
+    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
     t1 = row // L
     b = t1 // batch
     batch_2 = t1 % batch
@@ -222,8 +223,8 @@ def _rope_vjp(
     base: tl.float64,
     FORWARD: tl.constexpr,
     TRADITIONAL: tl.constexpr,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -235,9 +236,10 @@ def _rope_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, D, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, D) if RAGGED else None
-    col_inside = _within(start, D, COLS, RAGGED)
+    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
     t1 = row // L
     b = t1 // batch
     batch_2 = t1 % batch
@@ -300,8 +302,8 @@ def _rope_jvp(
     base: tl.float64,
     FORWARD: tl.constexpr,
     TRADITIONAL: tl.constexpr,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -313,9 +315,10 @@ def _rope_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, D, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, D) if RAGGED else None
-    col_inside = _within(start, D, COLS, RAGGED)
+    first_col = _first_column(first_row, D, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, D, COLS, RAGGED)
+    span = (first_col, D) if RAGGED else None
     t1 = row // L
     b = t1 // batch
     batch_2 = t1 % batch
@@ -423,8 +426,8 @@ def _forward(call, save, x, offset, freqs):
         base,
         FORWARD=forward,
         TRADITIONAL=traditional,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -475,8 +478,8 @@ def _vjp(call, wanted, offset, freqs, grad_y):
         base,
         FORWARD=forward,
         TRADITIONAL=traditional,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -525,8 +528,8 @@ def _jvp(call, x, offset, freqs, tangent_x, tangent_offset, tangent_freqs):
         base,
         FORWARD=forward,
         TRADITIONAL=traditional,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,

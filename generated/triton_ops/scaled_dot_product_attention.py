@@ -178,26 +178,27 @@ def _scaled_dot_product_attention_bool_forward_1(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if mask_ptr is not None:
         t1 = row // K
         b = t1 // H
         h = t1 % H
         k = row % K
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         if mask_ptr is not None:
             g = col // Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             q = col % Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     if is_allowed_sum_ptr is not None:
@@ -214,10 +215,10 @@ def _scaled_dot_product_attention_bool_forward_pieces(
     rows,
     cols,
     pieces,
+    width,
     K,
     H,
     Q,
-    width,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -228,28 +229,29 @@ def _scaled_dot_product_attention_bool_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, cols)
     if mask_ptr is not None:
         t1 = row // K
         b = t1 // H
         h = t1 % H
         k = row % K
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             g = col // Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             q = col % Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
@@ -272,13 +274,14 @@ def _scaled_dot_product_attention_bool_forward_join(
     row_inside = row < rows
 
     lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
         lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     if is_allowed_sum_ptr is not None:
@@ -307,9 +310,9 @@ def _scaled_dot_product_attention_bool_forward_2(
     rows,
     E,
     K,
+    D: tl.constexpr,
     G,
     H,
-    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -332,54 +335,52 @@ def _scaled_dot_product_attention_bool_forward_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    t1 = tl.cast(K, tl.int64) - rows
-    position = row + t1
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        t2 = position - reach
-    t3 = matrix // G
-    b = t3 // H
-    h = t3 % H
-    g = matrix % G
-    if USE_WINDOW:
-        t4 = t1 - reach
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
         holds = (reach > -2147483647) & (reach < 2147483647)
-    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
+    g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    if USE_WINDOW:
+        t4 = position - reach
+        t5 = t3 - reach
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < K
         if mask_ptr is not None:
             position_2 = (b * H + h) * K + depth_t
             is_allowed_sum = tl.load(is_allowed_sum_2_ptr + position_2, depth_t_inside)
         is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         mask = col_inside & depth_t_inside & is_allowed & is_in_reach
         v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
-            q_offset_2 = q_offset + feature * q_strides[4]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
             q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             k_offset_2 = k_offset + feature_t * k_strides[3]
             k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
@@ -388,7 +389,7 @@ def _scaled_dot_product_attention_bool_forward_2(
             masked = tl.where(mask_2, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
         past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > t2, past, float("-inf")) if USE_WINDOW else past
+        score = tl.where(depth > t4, past, float("-inf")) if USE_WINDOW else past
         t6 = tl.where(depth_inside, score, float("-inf"))
         tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -407,21 +408,21 @@ def _scaled_dot_product_attention_bool_forward_2(
     top = t8 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
-    mass = mass_so_far * correction
-    position_3 = matrix * rows + row
-    mask_3 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
-    position_4 = position_3 * E + col
-    mask_4 = row_inside & col_inside
+    mass = mass_so_far * correction
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_4, out, mask_4)
+    position_3 = matrix * rows + row
+    position_4 = position_3 * E + col
+    mask_3 = row_inside & col_inside
+    tl.store(out_ptr + position_4, out, mask_3)
+    mask_4 = row_inside & (first_col == 0)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_3, mass, mask_3)
+        tl.store(mass_ptr + position_3, mass, mask_4)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_3, peak_so_far, mask_3)
+        tl.store(peak_ptr + position_3, peak_so_far, mask_4)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_4, out_product, mask_4)
+        tl.store(out_product_ptr + position_4, out_product, mask_3)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -449,9 +450,12 @@ def _scaled_dot_product_attention_bool_vjp_1(
 ):
     """Whole rows, held in registers. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips
+    strip = program % strips
+    kept = program // strips
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < E
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_sinks_sum_partial_ptr is not None:
         holds = col == 0
     h = kept // G
@@ -460,25 +464,22 @@ def _scaled_dot_product_attention_bool_vjp_1(
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
     else:
         sinks = 0.0
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         b = row // Q
         q = row % Q
         position = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + position, row_inside)
         peak = tl.load(peak_ptr + position, row_inside)
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
         out_product = tl.load(out_product_ptr + position * E + col, mask)
-
         if sinks_ptr is not None:
             t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t1 if sinks_ptr is not None else peak
@@ -492,7 +493,7 @@ def _scaled_dot_product_attention_bool_vjp_1(
             t4 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
             grad_sinks_sum_sum += tl.where(row_inside & holds, t4, 0.0)
         tl.store(grad_total_sum_ptr + position, grad_total_sum, row_inside)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_sinks_sum_partial_ptr is not None:
         reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
@@ -530,6 +531,7 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // Q
     t2 = t1 // G
     b = t2 // H
@@ -546,21 +548,21 @@ def _scaled_dot_product_attention_bool_vjp_statistics(
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     t4 = tl.where(total == 0.0, 1.0, total)
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, E, RAGGED)
-    while start < E:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, E) if RAGGED else None
-        col_inside = _within(start, E, COLS, RAGGED)
+    first_col = _first_column(first_row, E, RAGGED)
+    while first_col < E:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, E, COLS, RAGGED)
+        span = (first_col, E) if RAGGED else None
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = _load(grad_out_ptr, grad_out_offset_2, mask, span).to(COMPUTE)
         out_product = _load(out_product_ptr, row * E + col, mask, span)
         out = out_product / t4
         lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
@@ -581,10 +583,10 @@ def _scaled_dot_product_attention_bool_vjp_pieces_1(
     rows,
     E: tl.constexpr,
     pieces,
+    width,
     Q,
     G,
     H,
-    width,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -596,6 +598,9 @@ def _scaled_dot_product_attention_bool_vjp_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, E)
     t1 = row // Q
     t2 = t1 // G
     b = t2 // H
@@ -612,22 +617,20 @@ def _scaled_dot_product_attention_bool_vjp_pieces_1(
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     t4 = tl.where(total == 0.0, 1.0, total)
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, E)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
         out_product = tl.load(out_product_ptr + row * E + col, mask)
         out = out_product / t4
         lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
@@ -651,14 +654,15 @@ def _scaled_dot_product_attention_bool_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, mask, span)
         lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
@@ -688,9 +692,12 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips % kept_rows
+    strip = program % strips
+    kept = program // strips % kept_rows
     tile = program // strips // kept_rows
     col = tile * COLS + tl.arange(0, COLS)[None, :]
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     holds = col == 0
     if sinks_ptr is not None:
         h = kept // G
@@ -699,11 +706,9 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
     else:
         sinks = 0.0
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         b = row // Q
         q = row % Q
@@ -711,7 +716,6 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
         mass = tl.load(mass_ptr + position, row_inside)
         peak = tl.load(peak_ptr + position, row_inside)
         grad_total_sum = tl.load(grad_total_sum_2_ptr + position, row_inside)
-
         if sinks_ptr is not None:
             t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t1 if sinks_ptr is not None else peak
@@ -720,7 +724,7 @@ def _scaled_dot_product_attention_bool_vjp_wide_1(
         total = mass + t2 if sinks_ptr is not None else mass
         t3 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
         grad_sinks_sum_sum += tl.where(row_inside & holds, t3, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
     grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
@@ -747,16 +751,17 @@ def _scaled_dot_product_attention_bool_vjp_finish(
     row_inside = row < rows
 
     lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         strips_2 = col // tiles
         tiles_2 = col % tiles
         position = (strips_2 * rows + row) * tiles + tiles_2
         mask = row_inside & col_inside
         grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
         lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
     grad_sinks = -grad_sinks_sum
@@ -819,17 +824,18 @@ def _scaled_dot_product_attention_bool_vjp_wide_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // Q
     t2 = t1 // G
     b = t2 // H
     h = t2 % H
     g = t1 % G
     q = row % Q
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
         mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
         if mask_ptr is not None:
@@ -837,7 +843,7 @@ def _scaled_dot_product_attention_bool_vjp_wide_2(
         else:
             mask = tl.full((), False, tl.int1)
         lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
@@ -851,10 +857,10 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
     rows,
     K,
     pieces,
+    width_2,
     Q,
     G,
     H,
-    width_2,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -865,6 +871,9 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, K)
     if mask_ptr is not None:
         t1 = row // Q
         t2 = t1 // G
@@ -872,12 +881,10 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
         h = t2 % H
         g = t1 % G
         q = row % Q
-    lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
@@ -886,7 +893,7 @@ def _scaled_dot_product_attention_bool_vjp_pieces_2(
         else:
             mask = tl.full((), False, tl.int1)
         lane_grad_k_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
     tl.store(grad_k_sum_pieces_ptr + row * pieces + piece, grad_k_sum, row_inside)
@@ -909,14 +916,15 @@ def _scaled_dot_product_attention_bool_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_k_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_k_sum_pieces = _load(grad_k_sum_pieces_ptr, row * cols + col, mask, span)
         lane_grad_k_sum += tl.where(col_inside, grad_k_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_k_sum = tl.sum(lane_grad_k_sum, 1, keep_dims=True)
     tl.store(grad_k_sum_ptr + row, grad_k_sum, row_inside)
@@ -941,24 +949,25 @@ def _scaled_dot_product_attention_bool_vjp_3(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // K
     b = t1 // H
     h = t1 % H
     k = row % K
-    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         g = col // Q
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
         q = col % Q
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
         mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
     tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
@@ -972,10 +981,10 @@ def _scaled_dot_product_attention_bool_vjp_pieces_3(
     rows,
     cols,
     pieces,
+    width_3,
     K,
     H,
     Q,
-    width_3,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -986,28 +995,29 @@ def _scaled_dot_product_attention_bool_vjp_pieces_3(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_3
+    piece_end = tl.minimum(piece_start + width_3, cols)
     if mask_ptr is not None:
         t1 = row // K
         b = t1 // H
         h = t1 % H
         k = row % K
-    lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_3
-    piece_end = tl.minimum(piece_start + width_3, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             g = col // Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             q = col % Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_grad_q_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
     tl.store(grad_q_sum_pieces_ptr + row * pieces + piece, grad_q_sum, row_inside)
@@ -1029,13 +1039,14 @@ def _scaled_dot_product_attention_bool_vjp_join_3(
     row_inside = row < rows
 
     lane_grad_q_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         grad_q_sum_pieces = tl.load(grad_q_sum_pieces_ptr + row * cols + col, mask)
         lane_grad_q_sum += tl.where(col_inside, grad_q_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_q_sum = tl.sum(lane_grad_q_sum, 1, keep_dims=True)
     tl.store(grad_q_sum_ptr + row, grad_q_sum, row_inside)
@@ -1064,9 +1075,9 @@ def _scaled_dot_product_attention_bool_vjp_4(
     rows,
     D: tl.constexpr,
     K,
+    E: tl.constexpr,
     G,
     H,
-    E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -1089,45 +1100,45 @@ def _scaled_dot_product_attention_bool_vjp_4(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
 
-    t1 = tl.cast(K, tl.int64) - rows
+    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     reach = tl.minimum(tl.cast(window, tl.int64), K)
-    position = row + t1
-    t2 = position - reach
-    t3 = matrix // G
-    b = t3 // H
-    h = t3 % H
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
     g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    t4 = position - reach
     position_2 = matrix * rows + row
     peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t4 if sinks_ptr is not None else peak
+        t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t5 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     mass = tl.load(mass_ptr + position_2, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
-    t5 = tl.where(total != 0.0, grad_total, 0.0)
+    t6 = tl.where(total != 0.0, grad_total, 0.0)
     if USE_WINDOW:
-        t6 = t1 - reach
-    holds = tl.cast(E, tl.int64) > 0
-    t7 = tl.where(total == 0.0, 1.0, total)
+        t7 = t3 - reach
+    holds_2 = tl.cast(E, tl.int64) > 0
+    t8 = tl.where(total == 0.0, 1.0, total)
     if USE_WINDOW:
-        holds_2 = (reach > -2147483647) & (reach < 2147483647)
-        holds_3 = ~holds_2
-    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t8 = tl.where(holds_2, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t8, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+        holds_3 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
@@ -1135,55 +1146,53 @@ def _scaled_dot_product_attention_bool_vjp_4(
             mask = tl.full((), False, tl.int1)
         k_offset = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
-        if USE_WINDOW:
-            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
-        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
         if mask_ptr is not None:
             position_3 = (b * H + h) * K
             grad_q_sum = tl.load(grad_q_sum_ptr + position_3 + depth_t, depth_t_inside)
+        if USE_WINDOW:
+            holds_4 = tl.where(holds_3, True, depth_t + rows + reach - K - 1 >= 0)
+        holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
         holds_6 = grad_q_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
         mask_2 = col_inside & depth_t_inside & holds_5 & holds_6
         k = tl.load(k_ptr + k_offset_2, mask_2, other=0.0)
         if mask_ptr is not None:
             is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3 + depth, depth_inside)
-        holds_7 = depth > t2
-        holds_8 = depth <= position
-        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
-        holds_10 = holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8)
-        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-        is_in_reach = depth > t6 if USE_WINDOW else tl.full((), True, tl.int1)
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
-        )
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            grad_out_offset_2 = grad_out_offset + row * grad_out_strides[3]
             feature_inside = feature < E
+            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
+            grad_out_offset_2 = (
+                grad_out_offset + g * grad_out_strides[2] + row * grad_out_strides[3]
+            )
             grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
             mask_3 = row_inside & feature_inside
             grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_3, other=0.0)
-            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
+            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             v_offset_2 = v_offset + feature_t * v_strides[3]
             v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        t9 = tl.where(holds, grad_weight_product / t7, 0.0)
-        grad_weight = t5 + tl.where(is_allowed & is_in_reach, t9, 0.0)
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside_2 = feature < D
-            q_offset_2 = q_offset + feature * q_strides[4]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
             q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
             k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
+        holds_7 = depth > t4
+        holds_8 = depth <= position
+        is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+        is_in_reach = depth > t7 if USE_WINDOW else tl.full((), True, tl.int1)
+        t9 = tl.where(holds_2, grad_weight_product / t8, 0.0)
+        grad_weight = t6 + tl.where(is_allowed & is_in_reach, t9, 0.0)
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask, product, float("-inf"))
@@ -1195,6 +1204,8 @@ def _scaled_dot_product_attention_bool_vjp_4(
         grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
         grad_allowed = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
+        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
+        holds_10 = holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8)
         holds_11 = holds_10 & (tl.cast(mask_ptr is None, tl.int1) | mask)
         t10 = tl.where(depth_inside, tl.where(holds_11, grad_product, 0.0), 0.0)
         grad_q_product_so_far = _dot(
@@ -1228,13 +1239,13 @@ def _scaled_dot_product_attention_bool_vjp_5(
     rows,
     D: tl.constexpr,
     Q,
-    H,
     G,
     E: tl.constexpr,
+    H,
     window: tl.int64,
     scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1253,34 +1264,36 @@ def _scaled_dot_product_attention_bool_vjp_5(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
 
-    t1 = tl.cast(rows, tl.int64) - Q
+    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    t1 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    depth_start = tl.maximum(t1, tl.cast(Q, tl.int64) - rows if CAUSAL else 0)
     reach = tl.minimum(tl.cast(window, tl.int64), rows)
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), t2)
     b = matrix // H
     h = matrix % H
+    t3 = tl.cast(rows, tl.int64) - Q
     position = matrix * rows + row
     if mask_ptr is not None:
         is_allowed_sum = tl.load(is_allowed_sum_ptr + position, row_inside)
     is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    holds = is_allowed & is_in_reach
-    holds_2 = tl.cast(E, tl.int64) > 0
+    is_in_reach = row > t3 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_2 = is_allowed & is_in_reach
+    holds_3 = tl.cast(E, tl.int64) > 0
     if USE_WINDOW:
-        holds_3 = (reach > -2147483647) & (reach < 2147483647)
-        holds_4 = ~holds_3
-    grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t2 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    t3 = tl.where(holds_3, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    first = _rounded_down(tl.maximum(t2, tl.cast(Q, tl.int64) - rows if CAUSAL else 0), DEPTH)
-    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t3) - first, 0), DEPTH)
+        holds_4 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
-        start = first + step % steps * DEPTH
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < Q
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
             mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
@@ -1293,12 +1306,12 @@ def _scaled_dot_product_attention_bool_vjp_5(
         grad_total_sum = tl.load(grad_total_sum_ptr + position_3, depth_inside)
         q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
         depth_t_inside = depth_t < Q
+        if mask_ptr is not None:
+            grad_k_sum = tl.load(grad_k_sum_ptr + position_2 + depth_t, depth_t_inside)
         if USE_WINDOW:
             holds_5 = tl.where(holds_4, True, Q + reach - depth_t - 2 >= 0)
         holds_6 = holds_5 if USE_WINDOW else tl.full((), True, tl.int1)
         holds_7 = depth_t + rows - Q >= 0 if CAUSAL else tl.full((), True, tl.int1)
-        if mask_ptr is not None:
-            grad_k_sum = tl.load(grad_k_sum_ptr + position_2 + depth_t, depth_t_inside)
         holds_8 = grad_k_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         mask_2 = col_inside & depth_t_inside & holds_6 & holds_7 & holds_8
         q_offset_2 = q_offset + depth_t * q_strides[3] + col * q_strides[4]
@@ -1306,61 +1319,61 @@ def _scaled_dot_product_attention_bool_vjp_5(
         if sinks_ptr is not None:
             sinks_offset = h * sinks_strides[0] + lap * sinks_strides[1]
             sinks = tl.load(sinks_ptr + sinks_offset).to(COMPUTE)
-        position_4 = depth + t1
-        holds_9 = row > position_4 - reach
-        holds_10 = row <= position_4
-        holds_11 = tl.cast(not USE_WINDOW, tl.int1) | holds_9
-        holds_12 = holds_11 & (tl.cast(not CAUSAL, tl.int1) | holds_10)
-        if sinks_ptr is not None:
-            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t4 if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-        )
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             feature_inside = feature < E
+            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             v_offset_2 = v_offset + feature * v_strides[3]
             v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
-            grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
+            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
+            grad_out_offset_2 = (
+                grad_out_offset + lap * grad_out_strides[2] + depth * grad_out_strides[3]
+            )
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_13 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_13, other=0.0)
+            holds_9 = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_9, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        t6 = tl.where(holds, tl.where(holds_2, t5, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside_2 = feature < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             k_offset_2 = k_offset + feature * k_strides[3]
             k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
             q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
+        position_4 = depth + t3
+        holds_10 = row > position_4 - reach
+        holds_11 = row <= position_4
+        if sinks_ptr is not None:
+            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = t4 if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        grad_total = -grad_total_sum
+        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        t6 = tl.where(holds_2, tl.where(holds_3, t5, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_10, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_9, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_11, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_10, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_9, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_allowed = tl.where(holds_10, grad_past, 0.0) if CAUSAL else grad_past
+        grad_past = tl.where(holds_10, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_allowed = tl.where(holds_11, grad_past, 0.0) if CAUSAL else grad_past
         grad_product = tl.where(mask, grad_allowed, 0.0) if mask_ptr is not None else grad_allowed
-        holds_14 = holds_12 & (tl.cast(mask_ptr is None, tl.int1) | mask)
+        holds_12 = tl.cast(not USE_WINDOW, tl.int1) | holds_10
+        holds_13 = holds_12 & (tl.cast(not CAUSAL, tl.int1) | holds_11)
+        holds_14 = holds_13 & (tl.cast(mask_ptr is None, tl.int1) | mask)
         t7 = tl.where(depth_inside, tl.where(holds_14, grad_product, 0.0), 0.0)
         grad_k_product_so_far = _dot(
             t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
@@ -1390,12 +1403,12 @@ def _scaled_dot_product_attention_bool_vjp_6(
     E: tl.constexpr,
     Q,
     G,
-    H,
     D: tl.constexpr,
+    H,
     window: tl.int64,
     scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -1414,32 +1427,31 @@ def _scaled_dot_product_attention_bool_vjp_6(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    h = matrix % H
-    t1 = tl.cast(rows, tl.int64) - Q
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), rows)
-    b = matrix // H
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if USE_WINDOW:
         holds = (reach > -2147483647) & (reach < 2147483647)
-    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64)), DEPTH
-    )
-    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t2) - first, 0), DEPTH)
+    t1 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), t1)
+    b = matrix // H
+    h = matrix % H
+    t2 = tl.cast(rows, tl.int64) - Q
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
-        start = first + step % steps * DEPTH
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         position = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
         mass = tl.load(mass_ptr + position, depth_inside)
         peak = tl.load(peak_ptr + position, depth_inside)
+        depth_t_inside = depth_t < Q
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
         )
-        depth_t_inside = depth_t < Q
         grad_out_offset_2 = (
             grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
         )
@@ -1452,25 +1464,25 @@ def _scaled_dot_product_attention_bool_vjp_6(
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
             mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
+        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset_2 = k_offset + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
+            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
+            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         if sinks_ptr is not None:
             t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t3 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position_2 = depth + t1
-        q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            feature_inside = feature < D
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
+        position_2 = depth + t2
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask_2, product, float("-inf"))
@@ -1488,7 +1500,7 @@ def _scaled_dot_product_attention_bool_vjp_6(
     if mask_ptr is not None:
         is_allowed_sum = tl.load(is_allowed_sum_ptr + position_3, row_inside)
     is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_in_reach = row > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
     grad_v = tl.where(is_allowed & is_in_reach, grad_value_so_far, 0.0)
     tl.store(grad_v_ptr + position_3 * E + col, grad_v, row_inside & col_inside)
 
@@ -1533,12 +1545,12 @@ def _scaled_dot_product_attention_bool_jvp_1(
         tangent_out_sum = tl.sum(t3.to(COMPUTE), 1, keep_dims=True)
         tl.store(tangent_out_sum_ptr + row, tangent_out_sum, row_inside)
     position = q + (tl.cast(K, tl.int64) - Q)
-    mask_3 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
+    mask_3 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
     holds = mask_3 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
-    holds_2 = holds & (col > position - reach if USE_WINDOW else tl.full((), True, tl.int1))
-    t4 = tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+    holds_2 = col > position - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    t4 = tl.where(col_inside, tl.where(holds & holds_2, 1.0, 0.0), 0.0)
     tangent_out_sum_2 = tl.sum(t4.to(COMPUTE), 1, keep_dims=True)
     tl.store(tangent_out_sum_2_ptr + row, tangent_out_sum_2, row_inside)
 
@@ -1567,6 +1579,8 @@ def _scaled_dot_product_attention_bool_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
     if mask_ptr is not None:
         t1 = row // Q
         t2 = t1 // G
@@ -1579,24 +1593,24 @@ def _scaled_dot_product_attention_bool_jvp_wide(
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         t4 = position - reach
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, K, RAGGED)
-    while start < K:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, K) if RAGGED else None
-        col_inside = _within(start, K, COLS, RAGGED)
+    first_col = _first_column(first_row, K, RAGGED)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS, RAGGED)
+        span = (first_col, K) if RAGGED else None
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
             mask = _load(mask_ptr, mask_offset_2, row_inside & col_inside, span)
         mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-        holds = mask_2 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
-        holds_2 = holds & (col > t4 if USE_WINDOW else tl.full((), True, tl.int1))
-        lane_tangent_out_sum += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+        holds = col <= position if CAUSAL else tl.full((), True, tl.int1)
+        holds_2 = col > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        t5 = tl.where(mask_2 & holds & holds_2, 1.0, 0.0)
+        lane_tangent_out_sum += tl.where(col_inside, t5, 0.0)
         if tangent_out_sum_ptr is not None:
             mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
             lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     if tangent_out_sum_ptr is not None:
         tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
@@ -1614,10 +1628,10 @@ def _scaled_dot_product_attention_bool_jvp_pieces_1(
     rows,
     K,
     pieces,
+    width,
     Q,
     G,
     H,
-    width,
     window: tl.int64,
     CAUSAL: tl.constexpr,
     USE_WINDOW: tl.constexpr,
@@ -1631,6 +1645,10 @@ def _scaled_dot_product_attention_bool_jvp_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     if mask_ptr is not None:
         t1 = row // Q
         t2 = t1 // G
@@ -1644,26 +1662,24 @@ def _scaled_dot_product_attention_bool_jvp_pieces_1(
     if tangent_out_sum_pieces_2_ptr is not None and USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), K)
         t4 = position - reach
-    lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + q * mask_strides[3] + col * mask_strides[4]
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         if tangent_out_sum_pieces_2_ptr is not None:
             mask_2 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-            holds = mask_2 & (col <= position if CAUSAL else tl.full((), True, tl.int1))
-            holds_2 = holds & (col > t4 if USE_WINDOW else tl.full((), True, tl.int1))
-            lane_tangent_out_sum += tl.where(col_inside, tl.where(holds_2, 1.0, 0.0), 0.0)
+            holds = col <= position if CAUSAL else tl.full((), True, tl.int1)
+            holds_2 = col > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+            t5 = tl.where(mask_2 & holds & holds_2, 1.0, 0.0)
+            lane_tangent_out_sum += tl.where(col_inside, t5, 0.0)
         if tangent_out_sum_pieces_ptr is not None:
             mask_3 = mask if mask_ptr is not None else tl.full((), False, tl.int1)
             lane_tangent_out_sum_2 += tl.where(col_inside, tl.where(mask_3, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     position_2 = row * pieces + piece
     if tangent_out_sum_pieces_ptr is not None:
@@ -1694,10 +1710,11 @@ def _scaled_dot_product_attention_bool_jvp_join_1(
 
     lane_tangent_out_sum = tl.zeros((ROWS, COLS), COMPUTE)
     lane_tangent_out_sum_2 = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         position = row * cols + col
         mask = row_inside & col_inside
         tangent_out_sum_pieces_2 = _load(tangent_out_sum_pieces_2_ptr, position, mask, span)
@@ -1706,7 +1723,7 @@ def _scaled_dot_product_attention_bool_jvp_join_1(
         lane_tangent_out_sum += tl.where(col_inside, tangent_out_sum_pieces_2, 0.0)
         if tangent_out_sum_ptr is not None:
             lane_tangent_out_sum_2 += tl.where(col_inside, tangent_out_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     if tangent_out_sum_ptr is not None:
         tangent_out_sum = tl.sum(lane_tangent_out_sum_2, 1, keep_dims=True)
@@ -1734,24 +1751,25 @@ def _scaled_dot_product_attention_bool_jvp_2(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // K
     b = t1 // H
     h = t1 % H
     k = row % K
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         g = col // Q
-        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
         q = col % Q
+        mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
         mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
@@ -1765,10 +1783,10 @@ def _scaled_dot_product_attention_bool_jvp_pieces_2(
     rows,
     cols,
     pieces,
+    width_2,
     K,
     H,
     Q,
-    width_2,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -1779,28 +1797,29 @@ def _scaled_dot_product_attention_bool_jvp_pieces_2(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width_2
+    piece_end = tl.minimum(piece_start + width_2, cols)
     if mask_ptr is not None:
         t1 = row // K
         b = t1 // H
         h = t1 % H
         k = row % K
-    lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width_2
-    piece_end = tl.minimum(piece_start + width_2, cols)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         if mask_ptr is not None:
             g = col // Q
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             q = col % Q
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + k * mask_strides[4]
             mask_offset_2 = mask_offset + g * mask_strides[2] + q * mask_strides[3]
         if mask_ptr is not None:
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & col_inside)
         else:
             mask = tl.full((), False, tl.int1)
         lane_is_allowed_sum += tl.where(col_inside, tl.where(mask, 1.0, 0.0), 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     tl.store(is_allowed_sum_pieces_ptr + row * pieces + piece, is_allowed_sum, row_inside)
@@ -1822,13 +1841,14 @@ def _scaled_dot_product_attention_bool_jvp_join_2(
     row_inside = row < rows
 
     lane_is_allowed_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         is_allowed_sum_pieces = tl.load(is_allowed_sum_pieces_ptr + row * cols + col, mask)
         lane_is_allowed_sum += tl.where(col_inside, is_allowed_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     is_allowed_sum = tl.sum(lane_is_allowed_sum, 1, keep_dims=True)
     tl.store(is_allowed_sum_2_ptr + row, is_allowed_sum, row_inside)
@@ -1861,9 +1881,9 @@ def _scaled_dot_product_attention_bool_jvp_3(
     rows,
     E,
     K,
+    D: tl.constexpr,
     G,
     H,
-    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -1886,37 +1906,35 @@ def _scaled_dot_product_attention_bool_jvp_3(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    t1 = tl.cast(K, tl.int64) - rows
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    position = row + t1
-    if USE_WINDOW:
-        t2 = position - reach
-    t3 = matrix // G
-    b = t3 // H
-    h = t3 % H
-    g = matrix % G
-    if USE_WINDOW:
-        t4 = t1 - reach
-        holds = (reach > -2147483647) & (reach < 2147483647)
-        holds_2 = ~holds
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_out_product_so_far_2 = tl.zeros((ROWS, COLS), COMPUTE)
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
-    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
+    g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    if USE_WINDOW:
+        t4 = position - reach
+        t5 = t3 - reach
+        holds_2 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside)
             position_2 = (b * H + h) * K
@@ -1927,7 +1945,7 @@ def _scaled_dot_product_attention_bool_jvp_3(
         v_offset_2 = v_offset + col * v_strides[3]
         is_allowed = is_allowed_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
         mask_2 = col_inside & depth_t_inside & is_allowed
-        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
         mask_3 = mask_2 & is_in_reach
         if (
             sinks_ptr is not None
@@ -1950,29 +1968,69 @@ def _scaled_dot_product_attention_bool_jvp_3(
         if tangent_q_ptr is not None or tangent_k_ptr is not None:
             mask_4 = mask_2 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
             v_2 = tl.load(v_ptr + v_offset_2, mask_4 & is_in_reach, other=0.0)
-        if USE_WINDOW:
-            holds_4 = depth > t2
-        if CAUSAL:
-            holds_5 = depth <= position
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             mask_5 = row_inside & feature_inside
-            q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_5, other=0.0)
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0)
             feature_t_inside = feature_t < D
-            holds_6 = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
+            holds_4 = depth_inside & feature_t_inside
+            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_4, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
+        tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_q_ptr is not None:
+            for first_feature in range(0, D, FEATURES):
+                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+                feature_inside = feature < D
+                mask_5 = row_inside & feature_inside
+                tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
+                tangent_q_offset_2 = tangent_q_offset + g * tangent_q_strides[2]
+                tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_strides[3]
+                tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_strides[4]
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_4, mask_5, other=0.0)
+                feature_t_inside = feature_t < D
+                holds_4 = depth_inside & feature_t_inside
+                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+                k_offset_2 = k_offset + feature_t * k_strides[3]
+                k = tl.load(k_ptr + k_offset_2, holds_4, other=0.0)
+                tangent_product_product = _dot(
+                    tangent_q, k, tangent_product_product, OPERAND, PRECISION
+                )
+        tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
+        if tangent_k_ptr is not None:
+            for first_feature in range(0, D, FEATURES):
+                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+                feature_inside = feature < D
+                mask_5 = row_inside & feature_inside
+                q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+                q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
+                q = tl.load(q_ptr + q_offset_2, mask_5, other=0.0)
+                feature_t_inside = feature_t < D
+                holds_4 = depth_inside & feature_t_inside
+                tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
+                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
+                tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_4, other=0.0)
+                tangent_product_product_2 = _dot(
+                    q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
+                )
+        if USE_WINDOW:
+            holds_5 = depth > t4
+        if CAUSAL:
+            holds_6 = depth <= position
         product = product_product * scale
         if mask_ptr is not None:
             masked = tl.where(mask, product, float("-inf"))
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_5, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_4, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_6, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_5, past, float("-inf")) if USE_WINDOW else past
         t6 = tl.where(depth_inside, score, float("-inf"))
         tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -1980,61 +2038,6 @@ def _scaled_dot_product_attention_bool_jvp_3(
         weight = _exp(score - shift, PRECISE)
         t7 = tl.where(depth_inside, weight, 0.0)
         decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        if tangent_q_ptr is not None:
-            tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
-            tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-            for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                tangent_q_offset_2 = (
-                    tangent_q_offset + g * tangent_q_strides[2] + row * tangent_q_strides[3]
-                )
-                feature_inside = feature < D
-                mask_5 = row_inside & feature_inside
-                tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_5, other=0.0)
-                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
-                feature_t_inside = feature_t < D
-                holds_6 = depth_inside & feature_t_inside
-                k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
-                tangent_product_product = _dot(
-                    tangent_q, k, tangent_product_product, OPERAND, PRECISION
-                )
-        if tangent_k_ptr is not None:
-            tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-            tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
-            for first_feature in range(0, D, FEATURES):
-                feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-                feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                q_offset = (
-                    b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
-                )
-                feature_inside = feature < D
-                mask_5 = row_inside & feature_inside
-                q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_5, other=0.0)
-                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
-                feature_t_inside = feature_t < D
-                holds_6 = depth_inside & feature_t_inside
-                tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0)
-                tangent_product_product_2 = _dot(
-                    q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
-                )
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
-            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
-            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
-        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is not None:
-            t10 = tl.where(mask, tangent_product, 0.0)
-        if tangent_q_ptr is not None or tangent_k_ptr is not None:
-            tangent_allowed = t10 if mask_ptr is not None else tangent_product
-            tangent_past = tl.where(holds_5, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds_4, tangent_past, 0.0) if USE_WINDOW else tangent_past
-            tangent_weight = tangent_score * weight
-            mask_6 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
-            holds_7 = mask_6 & (holds_5 if CAUSAL else tl.full((), True, tl.int1))
-            holds_8 = holds_7 & (holds_4 if USE_WINDOW else tl.full((), True, tl.int1))
-            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
         if (
             sinks_ptr is not None
             and (
@@ -2044,6 +2047,21 @@ def _scaled_dot_product_attention_bool_jvp_3(
             )
         ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
             out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
+        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+            t8 = tangent_product_product_2 if tangent_k_ptr is not None else 0.0
+            t9 = tangent_product_product if tangent_q_ptr is not None else 0.0
+            tangent_product = (tl.cast(t9, COMPUTE) + t8) * scale
+        if (tangent_q_ptr is not None or tangent_k_ptr is not None) and mask_ptr is not None:
+            t10 = tl.where(mask, tangent_product, 0.0)
+        if tangent_q_ptr is not None or tangent_k_ptr is not None:
+            tangent_allowed = t10 if mask_ptr is not None else tangent_product
+            tangent_past = tl.where(holds_6, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
+            tangent_score = tl.where(holds_5, tangent_past, 0.0) if USE_WINDOW else tangent_past
+            tangent_weight = tangent_score * weight
+            mask_6 = mask if mask_ptr is not None else tl.full((), True, tl.int1)
+            holds_7 = mask_6 & (holds_6 if CAUSAL else tl.full((), True, tl.int1))
+            holds_8 = holds_7 & (holds_5 if USE_WINDOW else tl.full((), True, tl.int1))
+            t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
         if (
             (
                 sinks_ptr is not None
@@ -2061,7 +2079,7 @@ def _scaled_dot_product_attention_bool_jvp_3(
             if mask_ptr is not None:
                 holds_9 = is_allowed_sum_2 > 0.0
             is_allowed_2 = holds_9 if mask_ptr is not None else tl.full((), True, tl.int1)
-            is_in_reach_2 = depth > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+            is_in_reach_2 = depth > t5 if USE_WINDOW else tl.full((), True, tl.int1)
             t12 = tl.where(is_allowed_2 & is_in_reach_2, weight, 0.0)
             t13 = tangent_out_product_so_far * decay
             t14 = tl.where(depth_inside, t12, 0.0)
@@ -2076,30 +2094,23 @@ def _scaled_dot_product_attention_bool_jvp_3(
     position_3 = matrix * rows + row
     if mask_ptr is not None:
         tangent_out_sum = tl.load(tangent_out_sum_ptr + position_3, row_inside)
-    holds_10 = tangent_out_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
-    holds_11 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_10
     if USE_WINDOW:
         position_4 = rows + reach
-        holds_12 = tl.where(holds_2, True, position_4 - row - 2 >= 0)
-    holds_13 = holds_11 & (row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1))
-    holds_14 = (position_4 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_15 = holds_13 & (holds_12 if USE_WINDOW else tl.full((), True, tl.int1))
-    holds_16 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_14, True, holds_15)
     tangent_out_sum_2 = tl.load(tangent_out_sum_2_ptr + position_3, row_inside)
-    holds_17 = tangent_out_sum_2 > 0.0
-    holds_18 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_17
+    holds_10 = tangent_out_sum_2 > 0.0
+    holds_11 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_10
     if sinks_ptr is not None:
-        holds_19 = holds_18 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_20 = (
+        holds_12 = holds_11 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        holds_13 = (
             tl.cast(
                 tangent_q_ptr is not None
                 or tangent_k_ptr is not None
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_19
+            & holds_12
         )
-    holds_21 = holds_20 if sinks_ptr is not None else holds_18
+    holds_14 = holds_13 if sinks_ptr is not None else holds_11
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
         t16 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
@@ -2110,29 +2121,7 @@ def _scaled_dot_product_attention_bool_jvp_3(
     if sinks_ptr is not None:
         t17 = _exp(sinks - shift_2, PRECISE)
     total = mass + t17 if sinks_ptr is not None else mass
-    holds_22 = total != 0.0
-    holds_23 = (
-        tl.cast(
-            (
-                sinks_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
-            tl.int1,
-        )
-        & holds_21
-    )
-    holds_24 = (
-        tl.cast(
-            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        & holds_16
-    )
+    holds_15 = total != 0.0
     if tangent_q_ptr is not None or tangent_k_ptr is not None:
         tangent_out_product = tangent_out_product_so_far_2 * correction
     if tangent_v_ptr is not None:
@@ -2204,7 +2193,7 @@ def _scaled_dot_product_attention_bool_jvp_3(
         )
     ) or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
         out = out_product / t23
-        t24 = t20 - tl.where(holds_21 & holds_22, tangent_total * out, 0.0)
+        t24 = t20 - tl.where(holds_14 & holds_15, tangent_total * out, 0.0)
     if (
         sinks_ptr is not None
         and (
@@ -2215,7 +2204,37 @@ def _scaled_dot_product_attention_bool_jvp_3(
     else:
         t25 = t20
     tangent_out = t25 / t23
-    tangent_out_2 = tl.where(holds_24 | (holds_23 & holds_22), tangent_out, 0.0)
+    holds_16 = tangent_out_sum > 0.0 if mask_ptr is not None else tl.full((), True, tl.int1)
+    holds_17 = tl.cast(tangent_q_ptr is not None or tangent_k_ptr is not None, tl.int1) & holds_16
+    if USE_WINDOW:
+        holds_18 = tl.where(holds_2, True, position_4 - row - 2 >= 0)
+    holds_19 = holds_17 & (row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1))
+    holds_20 = (position_4 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_21 = holds_19 & (holds_18 if USE_WINDOW else tl.full((), True, tl.int1))
+    holds_22 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_20, True, holds_21)
+    holds_23 = (
+        tl.cast(
+            (
+                sinks_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_sinks_ptr is not None
+                )
+            )
+            or (sinks_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tl.int1,
+        )
+        & holds_14
+    )
+    holds_24 = (
+        tl.cast(
+            tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_v_ptr is not None,
+            tl.int1,
+        )
+        & holds_22
+    )
+    tangent_out_2 = tl.where(holds_24 | (holds_23 & holds_15), tangent_out, 0.0)
     tl.store(tangent_out_ptr + position_3 * E + col, tangent_out_2, row_inside & col_inside)
 
 
@@ -2238,9 +2257,9 @@ def _scaled_dot_product_attention_forward(
     rows,
     E,
     K,
+    D: tl.constexpr,
     G,
     H,
-    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -2263,50 +2282,48 @@ def _scaled_dot_product_attention_forward(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    t1 = tl.cast(K, tl.int64) - rows
-    position = row + t1
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-        t2 = position - reach
-    t3 = matrix // G
-    b = t3 // H
-    h = t3 % H
-    g = matrix % G
-    if USE_WINDOW:
-        t4 = t1 - reach
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
         holds = (reach > -2147483647) & (reach < 2147483647)
-    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
+    g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    if USE_WINDOW:
+        t4 = position - reach
+        t5 = t3 - reach
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_t_inside = depth_t < K
-        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         mask = col_inside & depth_t_inside & is_in_reach
         v = tl.load(v_ptr + v_offset + col * v_strides[3], mask, other=0.0)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
-            q_offset_2 = q_offset + feature * q_strides[4]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
             q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside, other=0.0)
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             feature_t_inside = feature_t < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
             k_offset_2 = k_offset + feature_t * k_strides[3]
             k = tl.load(k_ptr + k_offset_2, depth_inside & feature_t_inside, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
@@ -2315,7 +2332,7 @@ def _scaled_dot_product_attention_forward(
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
         past = tl.where(depth <= position, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(depth > t2, past, float("-inf")) if USE_WINDOW else past
+        score = tl.where(depth > t4, past, float("-inf")) if USE_WINDOW else past
         t6 = tl.where(depth_inside, score, float("-inf"))
         tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
         new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
@@ -2334,21 +2351,21 @@ def _scaled_dot_product_attention_forward(
     top = t8 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
-    mass = mass_so_far * correction
-    position_2 = matrix * rows + row
-    mask_3 = row_inside & (first_col == 0)
     out_product = out_product_so_far * correction
-    position_3 = position_2 * E + col
-    mask_4 = row_inside & col_inside
+    mass = mass_so_far * correction
     total = mass + _exp(sinks - shift_2, PRECISE) if sinks_ptr is not None else mass
     out = out_product / tl.where(total == 0.0, 1.0, total)
-    tl.store(out_ptr + position_3, out, mask_4)
+    position_2 = matrix * rows + row
+    position_3 = position_2 * E + col
+    mask_3 = row_inside & col_inside
+    tl.store(out_ptr + position_3, out, mask_3)
+    mask_4 = row_inside & (first_col == 0)
     if mass_ptr is not None:
-        tl.store(mass_ptr + position_2, mass, mask_3)
+        tl.store(mass_ptr + position_2, mass, mask_4)
     if peak_ptr is not None:
-        tl.store(peak_ptr + position_2, peak_so_far, mask_3)
+        tl.store(peak_ptr + position_2, peak_so_far, mask_4)
     if out_product_ptr is not None:
-        tl.store(out_product_ptr + position_3, out_product, mask_4)
+        tl.store(out_product_ptr + position_3, out_product, mask_3)
 
 
 @triton.jit(do_not_specialize=["strips"])
@@ -2376,9 +2393,12 @@ def _scaled_dot_product_attention_vjp_1(
 ):
     """Whole rows, held in registers. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips
+    strip = program % strips
+    kept = program // strips
     col = tl.arange(0, COLS)[None, :].to(tl.int64)
     col_inside = col < E
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     if grad_sinks_sum_partial_ptr is not None:
         holds = col == 0
     h = kept // G
@@ -2387,25 +2407,22 @@ def _scaled_dot_product_attention_vjp_1(
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
     else:
         sinks = 0.0
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         b = row // Q
         q = row % Q
         position = (b * kept_rows + kept) * Q + q
         mass = tl.load(mass_ptr + position, row_inside)
         peak = tl.load(peak_ptr + position, row_inside)
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
         out_product = tl.load(out_product_ptr + position * E + col, mask)
-
         if sinks_ptr is not None:
             t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t1 if sinks_ptr is not None else peak
@@ -2419,7 +2436,7 @@ def _scaled_dot_product_attention_vjp_1(
             t4 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
             grad_sinks_sum_sum += tl.where(row_inside & holds, t4, 0.0)
         tl.store(grad_total_sum_ptr + position, grad_total_sum, row_inside)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     if grad_sinks_sum_partial_ptr is not None:
         reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
@@ -2457,6 +2474,7 @@ def _scaled_dot_product_attention_vjp_statistics(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
     t1 = row // Q
     t2 = t1 // G
     b = t2 // H
@@ -2473,21 +2491,21 @@ def _scaled_dot_product_attention_vjp_statistics(
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     t4 = tl.where(total == 0.0, 1.0, total)
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, E, RAGGED)
-    while start < E:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, E) if RAGGED else None
-        col_inside = _within(start, E, COLS, RAGGED)
+    first_col = _first_column(first_row, E, RAGGED)
+    while first_col < E:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, E, COLS, RAGGED)
+        span = (first_col, E) if RAGGED else None
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = _load(grad_out_ptr, grad_out_offset_2, mask, span).to(COMPUTE)
         out_product = _load(out_product_ptr, row * E + col, mask, span)
         out = out_product / t4
         lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
@@ -2508,10 +2526,10 @@ def _scaled_dot_product_attention_vjp_pieces_1(
     rows,
     E: tl.constexpr,
     pieces,
+    width,
     Q,
     G,
     H,
-    width,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -2523,6 +2541,9 @@ def _scaled_dot_product_attention_vjp_pieces_1(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, E)
     t1 = row // Q
     t2 = t1 // G
     b = t2 // H
@@ -2539,22 +2560,20 @@ def _scaled_dot_product_attention_vjp_pieces_1(
         shift = tl.where(top == float("-inf"), 0.0, top)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     t4 = tl.where(total == 0.0, 1.0, total)
-    lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, E)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
+        mask = row_inside & col_inside
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        mask = row_inside & col_inside
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + col * grad_out_strides[4]
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask).to(COMPUTE)
         out_product = tl.load(out_product_ptr + row * E + col, mask)
         out = out_product / t4
         lane_grad_total_sum += tl.where(col_inside, grad_out / t4 * out, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_pieces_ptr + row * pieces + piece, grad_total_sum, row_inside)
@@ -2578,14 +2597,15 @@ def _scaled_dot_product_attention_vjp_join_1(
     row_inside = row < rows
 
     lane_grad_total_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, cols, RAGGED)
-    while start < cols:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-        col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS, RAGGED)
+        span = (first_col, cols) if RAGGED else None
         mask = row_inside & col_inside
         grad_total_sum_pieces = _load(grad_total_sum_pieces_ptr, row * cols + col, mask, span)
         lane_grad_total_sum += tl.where(col_inside, grad_total_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_total_sum = tl.sum(lane_grad_total_sum, 1, keep_dims=True)
     tl.store(grad_total_sum_ptr + row, grad_total_sum, row_inside)
@@ -2615,9 +2635,12 @@ def _scaled_dot_product_attention_vjp_wide(
 ):
     """One tile per program. Each program also sums over a strip of rows."""
     program = tl.program_id(0).to(tl.int64)
-    strip, kept = program % strips, program // strips % kept_rows
+    strip = program % strips
+    kept = program // strips % kept_rows
     tile = program // strips // kept_rows
     col = tile * COLS + tl.arange(0, COLS)[None, :]
+
+    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
     holds = col == 0
     if sinks_ptr is not None:
         h = kept // G
@@ -2626,11 +2649,9 @@ def _scaled_dot_product_attention_vjp_wide(
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
     else:
         sinks = 0.0
-    grad_sinks_sum_sum = tl.zeros((ROWS, COLS), COMPUTE)
-
-    start = strip * ROWS
-    while start < rows:
-        row = start + tl.arange(0, ROWS)[:, None]
+    first_row = strip * ROWS
+    while first_row < rows:
+        row = first_row + tl.arange(0, ROWS)[:, None]
         row_inside = row < rows
         b = row // Q
         q = row % Q
@@ -2638,7 +2659,6 @@ def _scaled_dot_product_attention_vjp_wide(
         mass = tl.load(mass_ptr + position, row_inside)
         peak = tl.load(peak_ptr + position, row_inside)
         grad_total_sum = tl.load(grad_total_sum_2_ptr + position, row_inside)
-
         if sinks_ptr is not None:
             t1 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t1 if sinks_ptr is not None else peak
@@ -2647,7 +2667,7 @@ def _scaled_dot_product_attention_vjp_wide(
         total = mass + t2 if sinks_ptr is not None else mass
         t3 = tl.where(total != 0.0, grad_total_sum * t2, 0.0)
         grad_sinks_sum_sum += tl.where(row_inside & holds, t3, 0.0)
-        start += strips * ROWS
+        first_row += strips * ROWS
 
     reduce_grad_sinks_sum_sum = tl.sum(grad_sinks_sum_sum, 1, keep_dims=True)
     grad_sinks_sum_partial = tl.sum(reduce_grad_sinks_sum_sum, 0, keep_dims=True)
@@ -2678,9 +2698,9 @@ def _scaled_dot_product_attention_vjp_2(
     rows,
     D: tl.constexpr,
     K,
+    E: tl.constexpr,
     G,
     H,
-    E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -2703,41 +2723,42 @@ def _scaled_dot_product_attention_vjp_2(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
 
-    t1 = tl.cast(K, tl.int64) - rows
+    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     reach = tl.minimum(tl.cast(window, tl.int64), K)
-    position = row + t1
-    t2 = position - reach
-    t3 = matrix // G
-    h = t3 % H
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
     g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    t4 = position - reach
     position_2 = matrix * rows + row
     peak = tl.load(peak_ptr + position_2, row_inside)
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t4 if sinks_ptr is not None else peak
+        t5 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t5 if sinks_ptr is not None else peak
     shift = tl.where(top == float("-inf"), 0.0, top)
     mass = tl.load(mass_ptr + position_2, row_inside)
     total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
     grad_total_sum = tl.load(grad_total_sum_ptr + position_2, row_inside)
     grad_total = -grad_total_sum
-    t5 = tl.where(total != 0.0, grad_total, 0.0)
+    t6 = tl.where(total != 0.0, grad_total, 0.0)
     if USE_WINDOW:
-        t6 = t1 - reach
-    holds = tl.cast(E, tl.int64) > 0
-    b = t3 // H
-    t7 = tl.where(total == 0.0, 1.0, total)
+        t7 = t3 - reach
+    holds_2 = tl.cast(E, tl.int64) > 0
+    t8 = tl.where(total == 0.0, 1.0, total)
     if USE_WINDOW:
-        holds_2 = (reach > -2147483647) & (reach < 2147483647)
-        holds_3 = ~holds_2
-    grad_q_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t8 = tl.where(holds_2, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t8, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        holds_3 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         k_offset = b * k_strides[0] + h * k_strides[1]
         depth_t_inside = depth_t < K
         if USE_WINDOW:
@@ -2745,47 +2766,45 @@ def _scaled_dot_product_attention_vjp_2(
         holds_5 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
         k_offset_2 = k_offset + depth_t * k_strides[2] + col * k_strides[3]
         k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside & holds_5, other=0.0)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
         depth_inside = depth < K
         if mask_ptr is not None:
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        holds_6 = depth > t2
-        holds_7 = depth <= position
-        holds_8 = tl.cast(not USE_WINDOW, tl.int1) | holds_6
-        is_in_reach = depth > t6 if USE_WINDOW else tl.full((), True, tl.int1)
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
-        )
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            grad_out_offset_2 = grad_out_offset + row * grad_out_strides[3]
             feature_inside = feature < E
+            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
+            grad_out_offset_2 = (
+                grad_out_offset + g * grad_out_strides[2] + row * grad_out_strides[3]
+            )
             grad_out_offset_3 = grad_out_offset_2 + feature * grad_out_strides[4]
             mask_2 = row_inside & feature_inside
             grad_out = tl.load(grad_out_ptr + grad_out_offset_3, mask_2, other=0.0)
-            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             feature_t_inside = feature_t < E
+            v_offset = b * v_strides[0] + h * v_strides[1] + depth * v_strides[2]
             v_offset_2 = v_offset + feature_t * v_strides[3]
             v = tl.load(v_ptr + v_offset_2, depth_inside & feature_t_inside, other=0.0)
             grad_weight_product = _dot(grad_out, v, grad_weight_product, OPERAND, PRECISION)
-        t9 = tl.where(is_in_reach, tl.where(holds, grad_weight_product / t7, 0.0), 0.0)
-        grad_weight = t5 + t9
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside_2 = feature < D
-            q_offset_2 = q_offset + feature * q_strides[4]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
             q = tl.load(q_ptr + q_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             k_offset_3 = k_offset + depth * k_strides[2] + feature_t * k_strides[3]
             k_2 = tl.load(k_ptr + k_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(q, k_2, product_product, OPERAND, PRECISION)
+        holds_6 = depth > t4
+        holds_7 = depth <= position
+        is_in_reach = depth > t7 if USE_WINDOW else tl.full((), True, tl.int1)
+        t9 = tl.where(is_in_reach, tl.where(holds_2, grad_weight_product / t8, 0.0), 0.0)
+        grad_weight = t6 + t9
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask
@@ -2796,10 +2815,11 @@ def _scaled_dot_product_attention_vjp_2(
         grad_score = grad_weight * weight
         grad_past = tl.where(holds_6, grad_score, 0.0) if USE_WINDOW else grad_score
         grad_mask = tl.where(holds_7, grad_past, 0.0) if CAUSAL else grad_past
-        t10 = tl.where(holds_8 & (tl.cast(not CAUSAL, tl.int1) | holds_7), grad_mask, 0.0)
-        t11 = tl.where(depth_inside, t10, 0.0)
+        holds_8 = tl.cast(not USE_WINDOW, tl.int1) | holds_6
+        holds_9 = holds_8 & (tl.cast(not CAUSAL, tl.int1) | holds_7)
+        t10 = tl.where(depth_inside, tl.where(holds_9, grad_mask, 0.0), 0.0)
         grad_q_product_so_far = _dot(
-            t11, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
+            t10, k, grad_q_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_q = tl.where(tl.cast(K, tl.int64) > 0, grad_q_product_so_far * scale, 0.0)
@@ -2828,12 +2848,12 @@ def _scaled_dot_product_attention_vjp_3(
     D: tl.constexpr,
     Q,
     G,
-    H,
     E: tl.constexpr,
+    H,
     window: tl.int64,
     scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -2852,25 +2872,28 @@ def _scaled_dot_product_attention_vjp_3(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < D
 
-    t1 = tl.cast(rows, tl.int64) - Q
-    reach = tl.minimum(tl.cast(window, tl.int64), rows)
-    h = matrix % H
-    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
-    holds = tl.cast(E, tl.int64) > 0
-    b = matrix // H
-    if USE_WINDOW:
-        holds_2 = (reach > -2147483647) & (reach < 2147483647)
-        holds_3 = ~holds_2
     grad_k_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    t2 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
-    t3 = tl.where(holds_2, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    first = _rounded_down(tl.maximum(t2, tl.cast(Q, tl.int64) - rows if CAUSAL else 0), DEPTH)
-    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t3) - first, 0), DEPTH)
+    t1 = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
+    depth_start = tl.maximum(t1, tl.cast(Q, tl.int64) - rows if CAUSAL else 0)
+    reach = tl.minimum(tl.cast(window, tl.int64), rows)
+    if USE_WINDOW:
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), t2)
+    b = matrix // H
+    h = matrix % H
+    t3 = tl.cast(rows, tl.int64) - Q
+    is_in_reach = row > t3 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_2 = tl.cast(E, tl.int64) > 0
+    if USE_WINDOW:
+        holds_3 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
-        start = first + step % steps * DEPTH
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         position = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
         mass = tl.load(mass_ptr + position, depth_inside)
@@ -2892,62 +2915,62 @@ def _scaled_dot_product_attention_vjp_3(
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
             mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
-        position_2 = depth + t1
-        holds_7 = row > position_2 - reach
-        holds_8 = row <= position_2
-        holds_9 = tl.cast(not USE_WINDOW, tl.int1) | holds_7
-        if sinks_ptr is not None:
-            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
-        top = t4 if sinks_ptr is not None else peak
-        shift = tl.where(top == float("-inf"), 0.0, top)
-        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        grad_total = -grad_total_sum
-        grad_out_offset = (
-            b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
-        )
         grad_weight_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, E, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             feature_inside = feature < E
+            v_offset = b * v_strides[0] + h * v_strides[1] + row * v_strides[2]
             v_offset_2 = v_offset + feature * v_strides[3]
             v = tl.load(v_ptr + v_offset_2, row_inside & feature_inside, other=0.0)
-            grad_out_offset_2 = grad_out_offset + depth * grad_out_strides[3]
             feature_t_inside = feature_t < E
+            grad_out_offset = b * grad_out_strides[0] + h * grad_out_strides[1]
+            grad_out_offset_2 = (
+                grad_out_offset + lap * grad_out_strides[2] + depth * grad_out_strides[3]
+            )
             grad_out_offset_3 = grad_out_offset_2 + feature_t * grad_out_strides[4]
-            holds_10 = depth_inside & feature_t_inside
-            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_10, other=0.0)
+            holds_7 = depth_inside & feature_t_inside
+            grad_out = tl.load(grad_out_ptr + grad_out_offset_3, holds_7, other=0.0)
             grad_weight_product = _dot(v, grad_out, grad_weight_product, OPERAND, PRECISION)
-        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
-        t6 = tl.where(is_in_reach, tl.where(holds, t5, 0.0), 0.0)
-        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             feature_inside_2 = feature < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
             k_offset_2 = k_offset + feature * k_strides[3]
             k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside_2, other=0.0)
             feature_t_inside_2 = feature_t < D
             q_offset_3 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
             q_2 = tl.load(q_ptr + q_offset_3, depth_inside & feature_t_inside_2, other=0.0)
             product_product = _dot(k, q_2, product_product, OPERAND, PRECISION)
+        position_2 = depth + t3
+        holds_8 = row > position_2 - reach
+        holds_9 = row <= position_2
+        if sinks_ptr is not None:
+            t4 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
+        top = t4 if sinks_ptr is not None else peak
+        shift = tl.where(top == float("-inf"), 0.0, top)
+        total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
+        grad_total = -grad_total_sum
+        t5 = grad_weight_product / tl.where(total == 0.0, 1.0, total)
+        t6 = tl.where(is_in_reach, tl.where(holds_2, t5, 0.0), 0.0)
+        grad_weight = tl.where(total != 0.0, grad_total, 0.0) + t6
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
         allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_8, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_7, past, float("-inf")) if USE_WINDOW else past
+        past = tl.where(holds_9, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_8, past, float("-inf")) if USE_WINDOW else past
         weight = _exp(score - shift, PRECISE)
         grad_score = grad_weight * weight
-        grad_past = tl.where(holds_7, grad_score, 0.0) if USE_WINDOW else grad_score
-        grad_mask = tl.where(holds_8, grad_past, 0.0) if CAUSAL else grad_past
-        t7 = tl.where(holds_9 & (tl.cast(not CAUSAL, tl.int1) | holds_8), grad_mask, 0.0)
-        t8 = tl.where(depth_inside, t7, 0.0)
+        grad_past = tl.where(holds_8, grad_score, 0.0) if USE_WINDOW else grad_score
+        grad_mask = tl.where(holds_9, grad_past, 0.0) if CAUSAL else grad_past
+        holds_10 = tl.cast(not USE_WINDOW, tl.int1) | holds_8
+        holds_11 = holds_10 & (tl.cast(not CAUSAL, tl.int1) | holds_9)
+        t7 = tl.where(depth_inside, tl.where(holds_11, grad_mask, 0.0), 0.0)
         grad_k_product_so_far = _dot(
-            t8, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
+            t7, q, grad_k_product_so_far, OPERAND, PRECISION, bounded=False
         )
 
     grad_k = tl.where(tl.cast(G, tl.int64) * Q > 0, grad_k_product_so_far * scale, 0.0)
@@ -2973,12 +2996,12 @@ def _scaled_dot_product_attention_vjp_4(
     E: tl.constexpr,
     Q,
     G,
-    H,
     D: tl.constexpr,
+    H,
     window: tl.int64,
     scale: tl.float64,
-    USE_WINDOW: tl.constexpr,
     CAUSAL: tl.constexpr,
+    USE_WINDOW: tl.constexpr,
     COMPUTE: tl.constexpr,
     PRECISE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -2997,32 +3020,31 @@ def _scaled_dot_product_attention_vjp_4(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    h = matrix % H
-    t1 = tl.cast(rows, tl.int64) - Q
+    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64))
     if USE_WINDOW:
         reach = tl.minimum(tl.cast(window, tl.int64), rows)
-    b = matrix // H
-    grad_value_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    if USE_WINDOW:
         holds = (reach > -2147483647) & (reach < 2147483647)
-    t2 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
-    first = _rounded_down(
-        tl.maximum(0, tl.cast(Q + first_row - rows if CAUSAL else 0, tl.int64)), DEPTH
-    )
-    steps = tl.cdiv(tl.maximum(tl.minimum(tl.cast(Q, tl.int64), t2) - first, 0), DEPTH)
+    t1 = tl.where(holds, last_row + Q + reach - rows, Q) if USE_WINDOW else Q
+    depth_end = tl.minimum(tl.cast(Q, tl.int64), t1)
+    b = matrix // H
+    h = matrix % H
+    t2 = tl.cast(rows, tl.int64) - Q
+    first = _rounded_down(depth_start, DEPTH)
+    steps = tl.cdiv(tl.maximum(depth_end - first, 0), DEPTH)
     for step in range(steps * G):
         lap = tl.cast(step // steps, tl.int64)
-        start = first + step % steps * DEPTH
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        first_depth = first + step % steps * DEPTH
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         position = (matrix * G + lap) * Q + depth
         depth_inside = depth < Q
         mass = tl.load(mass_ptr + position, depth_inside)
         peak = tl.load(peak_ptr + position, depth_inside)
+        depth_t_inside = depth_t < Q
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + lap * grad_out_strides[2]
         )
-        depth_t_inside = depth_t < Q
         grad_out_offset_2 = (
             grad_out_offset + depth_t * grad_out_strides[3] + col * grad_out_strides[4]
         )
@@ -3035,25 +3057,25 @@ def _scaled_dot_product_attention_vjp_4(
             mask_offset = b * mask_strides[0] + h * mask_strides[1] + lap * mask_strides[2]
             mask_offset_2 = mask_offset + depth * mask_strides[3] + row * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, row_inside & depth_inside).to(COMPUTE)
+        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
+        for first_feature in range(0, D, FEATURES):
+            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
+            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
+            feature_inside = feature < D
+            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
+            k_offset_2 = k_offset + feature * k_strides[3]
+            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
+            feature_t_inside = feature_t < D
+            q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
+            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
+            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
+            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
         if sinks_ptr is not None:
             t3 = tl.maximum(peak, sinks, propagate_nan=tl.PropagateNan.ALL)
         top = t3 if sinks_ptr is not None else peak
         shift = tl.where(top == float("-inf"), 0.0, top)
         total = mass + _exp(sinks - shift, PRECISE) if sinks_ptr is not None else mass
-        position_2 = depth + t1
-        q_offset = b * q_strides[0] + h * q_strides[1] + lap * q_strides[2]
-        product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
-        for first_feature in range(0, D, FEATURES):
-            feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
-            feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            k_offset = b * k_strides[0] + h * k_strides[1] + row * k_strides[2]
-            feature_inside = feature < D
-            k_offset_2 = k_offset + feature * k_strides[3]
-            k = tl.load(k_ptr + k_offset_2, row_inside & feature_inside, other=0.0)
-            feature_t_inside = feature_t < D
-            q_offset_2 = q_offset + depth * q_strides[3] + feature_t * q_strides[4]
-            q = tl.load(q_ptr + q_offset_2, depth_inside & feature_t_inside, other=0.0)
-            product_product = _dot(k, q, product_product, OPERAND, PRECISION)
+        position_2 = depth + t2
         product = product_product * scale
         if mask_ptr is not None:
             masked = product + mask_2
@@ -3067,7 +3089,7 @@ def _scaled_dot_product_attention_vjp_4(
         t6 = tl.where(depth_inside, t5, 0.0)
         grad_value_so_far = _dot(t6, grad_out, grad_value_so_far, OPERAND, PRECISION, bounded=False)
 
-    is_in_reach = row > t1 - reach if USE_WINDOW else tl.full((), True, tl.int1)
+    is_in_reach = row > t2 - reach if USE_WINDOW else tl.full((), True, tl.int1)
     grad_v = tl.where(is_in_reach, grad_value_so_far, 0.0)
     tl.store(grad_v_ptr + (matrix * rows + row) * E + col, grad_v, row_inside & col_inside)
 
@@ -3081,9 +3103,9 @@ def _scaled_dot_product_attention_vjp_5(
     grad_out_strides,
     rows,
     K,
+    E: tl.constexpr,
     H,
     Q,
-    E: tl.constexpr,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
     PRECISION: tl.constexpr,
@@ -3098,23 +3120,23 @@ def _scaled_dot_product_attention_vjp_5(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, E, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    for first_depth in range(0, E, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < E
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        depth_inside = depth < E
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
         mask = row_inside & depth_inside
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         depth_t_inside = depth_t < E
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         v_offset_2 = v_offset + col * v_strides[2]
         v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
@@ -3136,10 +3158,10 @@ def _scaled_dot_product_attention_vjp_pieces_2(
     rows,
     K,
     pieces,
+    width_2,
+    E: tl.constexpr,
     H,
     Q,
-    E: tl.constexpr,
-    width_2,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -3156,34 +3178,35 @@ def _scaled_dot_product_attention_vjp_pieces_2(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_2
+    depth_end = tl.minimum(E, depth_start + width_2)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    grad_weight_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_2
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(E, position + width_2), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
+        depth_inside = depth < E
         grad_out_offset = (
             b * grad_out_strides[0] + h * grad_out_strides[1] + g * grad_out_strides[2]
         )
-        depth_inside = depth < E
         grad_out_offset_2 = grad_out_offset + q * grad_out_strides[3] + depth * grad_out_strides[4]
         mask = row_inside & depth_inside
         grad_out = tl.load(grad_out_ptr + grad_out_offset_2, mask, other=0.0)
-        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         depth_t_inside = depth_t < E
+        v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[3]
         v_offset_2 = v_offset + col * v_strides[2]
         v = tl.load(v_ptr + v_offset_2, col_inside & depth_t_inside, other=0.0)
         grad_weight_product_so_far = _dot(
             grad_out, v, grad_weight_product_so_far, OPERAND, PRECISION
         )
 
-    position_2 = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
+    position = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
     mask_2 = row_inside & col_inside
-    tl.store(grad_weight_product_pieces_ptr + position_2, grad_weight_product_so_far, mask_2)
+    tl.store(grad_weight_product_pieces_ptr + position, grad_weight_product_so_far, mask_2)
 
 
 @triton.jit
@@ -3202,14 +3225,15 @@ def _scaled_dot_product_attention_vjp_join_2(
     row_inside = row < rows
 
     lane_grad_weight_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         position = col * rows + row
         grad_weight_product_pieces = tl.load(grad_weight_product_pieces_ptr + position, mask)
         lane_grad_weight_product += tl.where(col_inside, grad_weight_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_weight_product = tl.sum(lane_grad_weight_product, 1, keep_dims=True)
     tl.store(grad_weight_product_ptr + row, grad_weight_product, row_inside)
@@ -3232,9 +3256,9 @@ def _scaled_dot_product_attention_vjp_6(
     sinks_strides,
     rows,
     K,
+    D: tl.constexpr,
     H,
     Q,
-    D: tl.constexpr,
     E: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
@@ -3256,20 +3280,20 @@ def _scaled_dot_product_attention_vjp_6(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < K
 
+    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    for start in range(0, D, DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
+    for first_depth in range(0, D, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < D
+        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
         q_offset_2 = q_offset + depth * q_strides[4]
         q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
-        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         depth_t_inside = depth_t < D
+        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         k_offset_2 = k_offset + col * k_strides[2]
         k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
         product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
@@ -3326,10 +3350,10 @@ def _scaled_dot_product_attention_vjp_pieces_3(
     rows,
     K,
     pieces,
+    width_3,
+    D: tl.constexpr,
     H,
     Q,
-    D: tl.constexpr,
-    width_3,
     B,
     COMPUTE: tl.constexpr,
     OPERAND: tl.constexpr,
@@ -3346,29 +3370,29 @@ def _scaled_dot_product_attention_vjp_pieces_3(
     col_inside = col < K
     piece = tl.program_id(1).to(tl.int64)
 
+    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
+    depth_start = piece * width_3
+    depth_end = tl.minimum(D, depth_start + width_3)
     b = matrix // H
     h = matrix % H
     g = row // Q
     q = row % Q
-    product_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
-    position = piece * width_3
-    first = _rounded_down(position, DEPTH)
-    for start in range(first, tl.minimum(D, position + width_3), DEPTH):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < D
+        q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + q * q_strides[3]
         q_offset_2 = q_offset + depth * q_strides[4]
         q_2 = tl.load(q_ptr + q_offset_2, row_inside & depth_inside, other=0.0)
-        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         depth_t_inside = depth_t < D
+        k_offset = b * k_strides[0] + h * k_strides[1] + depth_t * k_strides[3]
         k_offset_2 = k_offset + col * k_strides[2]
         k = tl.load(k_ptr + k_offset_2, col_inside & depth_t_inside, other=0.0)
         product_product_so_far = _dot(q_2, k, product_product_so_far, OPERAND, PRECISION)
 
-    position_2 = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
-    mask = row_inside & col_inside
-    tl.store(product_product_pieces_ptr + position_2, product_product_so_far, mask)
+    position = ((piece * (tl.cast(B, tl.int64) * H) + matrix) * rows + row) * K + col
+    tl.store(product_product_pieces_ptr + position, product_product_so_far, row_inside & col_inside)
 
 
 @triton.jit(do_not_specialize=["window"])
@@ -3406,13 +3430,14 @@ def _scaled_dot_product_attention_vjp_join_3(
     row_inside = row < rows
 
     lane_product_product = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         product_product_pieces = tl.load(product_product_pieces_ptr + col * rows + row, mask)
         lane_product_product += tl.where(col_inside, product_product_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     k = row % K
     t1 = row // K
@@ -3483,16 +3508,17 @@ def _scaled_dot_product_attention_vjp_finish(
     row_inside = row < rows
 
     lane_grad_sinks_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         strips_2 = col // tiles
         tiles_2 = col % tiles
         position = (strips_2 * rows + row) * tiles + tiles_2
         mask = row_inside & col_inside
         grad_sinks_sum_partial = tl.load(grad_sinks_sum_partial_ptr + position, mask)
         lane_grad_sinks_sum += tl.where(col_inside, grad_sinks_sum_partial, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_sinks_sum = tl.sum(lane_grad_sinks_sum, 1, keep_dims=True)
     grad_sinks = -grad_sinks_sum
@@ -3525,9 +3551,9 @@ def _scaled_dot_product_attention_jvp(
     rows,
     E,
     K,
+    D: tl.constexpr,
     G,
     H,
-    D: tl.constexpr,
     window: tl.int64,
     scale: tl.float64,
     USE_WINDOW: tl.constexpr,
@@ -3550,20 +3576,6 @@ def _scaled_dot_product_attention_jvp(
     col = first_col + tl.arange(0, COLS)[None, :]
     col_inside = col < E
 
-    t1 = tl.cast(K, tl.int64) - rows
-    if USE_WINDOW:
-        reach = tl.minimum(tl.cast(window, tl.int64), K)
-    position = row + t1
-    if USE_WINDOW:
-        t2 = position - reach
-    t3 = matrix // G
-    b = t3 // H
-    h = t3 % H
-    g = matrix % G
-    if USE_WINDOW:
-        t4 = t1 - reach
-        holds = (reach > -2147483647) & (reach < 2147483647)
-        holds_2 = ~holds
     out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     tangent_out_product_so_far = tl.zeros((ROWS, COLS), COMPUTE)
@@ -3571,25 +3583,37 @@ def _scaled_dot_product_attention_jvp(
     mass_so_far = tl.zeros((ROWS, 1), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     tangent_out_sum_so_far = tl.zeros((ROWS, 1), COMPUTE)
-    t5 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
-    first = _rounded_down(tl.maximum(0, tl.cast(t5, tl.int64)), DEPTH)
-    for start in range(
-        first, tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K), DEPTH
-    ):
-        depth = start + tl.arange(0, DEPTH)[None, :].to(tl.int64)
-        depth_t = start + tl.arange(0, DEPTH)[:, None].to(tl.int64)
-        if mask_ptr is not None:
-            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
+    if USE_WINDOW:
+        reach = tl.minimum(tl.cast(window, tl.int64), K)
+        holds = (reach > -2147483647) & (reach < 2147483647)
+    t1 = tl.where(holds, first_row + K + 1 - rows - reach, 0) if USE_WINDOW else 0
+    depth_start = tl.maximum(0, tl.cast(t1, tl.int64))
+    depth_end = tl.minimum(tl.cast(K, tl.int64), last_row + K + 1 - rows if CAUSAL else K)
+    t2 = matrix // G
+    b = t2 // H
+    h = t2 % H
+    g = matrix % G
+    t3 = tl.cast(K, tl.int64) - rows
+    position = row + t3
+    if USE_WINDOW:
+        t4 = position - reach
+        t5 = t3 - reach
+        holds_2 = ~holds
+    first = _rounded_down(depth_start, DEPTH)
+    for first_depth in range(first, depth_end, DEPTH):
+        depth = first_depth + tl.arange(0, DEPTH)[None, :].to(tl.int64)
+        depth_t = first_depth + tl.arange(0, DEPTH)[:, None].to(tl.int64)
         depth_inside = depth < K
         if mask_ptr is not None:
             mask = row_inside & depth_inside
+            mask_offset = b * mask_strides[0] + h * mask_strides[1] + g * mask_strides[2]
             mask_offset_2 = mask_offset + row * mask_strides[3] + depth * mask_strides[4]
             mask_2 = tl.load(mask_ptr + mask_offset_2, mask).to(COMPUTE)
         v_offset = b * v_strides[0] + h * v_strides[1] + depth_t * v_strides[2]
         v_offset_2 = v_offset + col * v_strides[3]
         depth_t_inside = depth_t < K
         mask_3 = col_inside & depth_t_inside
-        is_in_reach = depth_t > t4 if USE_WINDOW else tl.full((), True, tl.int1)
+        is_in_reach = depth_t > t5 if USE_WINDOW else tl.full((), True, tl.int1)
         mask_4 = mask_3 & is_in_reach
         if (
             sinks_ptr is not None
@@ -3681,38 +3705,21 @@ def _scaled_dot_product_attention_jvp(
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
             mask_5 = mask_3 & (holds_3 if USE_WINDOW else tl.full((), True, tl.int1))
             v_2 = tl.load(v_ptr + v_offset_2, mask_5 & is_in_reach, other=0.0)
-        if USE_WINDOW:
-            holds_4 = depth > t2
-        if CAUSAL:
-            holds_5 = depth <= position
         product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         for first_feature in range(0, D, FEATURES):
             feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
             feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
             feature_inside = feature < D
             mask_6 = row_inside & feature_inside
-            q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_6, other=0.0)
-            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+            q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
+            q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0)
             feature_t_inside = feature_t < D
-            holds_6 = depth_inside & feature_t_inside
-            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
+            holds_4 = depth_inside & feature_t_inside
+            k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+            k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_4, other=0.0)
             product_product = _dot(q, k, product_product, OPERAND, PRECISION)
-        product = product_product * scale
-        if mask_ptr is not None:
-            masked = product + mask_2
-        allowed = masked if mask_ptr is not None else product
-        past = tl.where(holds_5, allowed, float("-inf")) if CAUSAL else allowed
-        score = tl.where(holds_4, past, float("-inf")) if USE_WINDOW else past
-        t6 = tl.where(depth_inside, score, float("-inf"))
-        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
-        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
-        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
-        weight = _exp(score - shift, PRECISE)
-        t7 = tl.where(depth_inside, weight, 0.0)
-        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
-        holds_7 = holds_4 if USE_WINDOW else tl.full((), True, tl.int1)
-        holds_8 = (holds_5 if CAUSAL else tl.full((), True, tl.int1)) & holds_7
+        tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
         if (
             (
                 mask_ptr is not None
@@ -3724,25 +3731,25 @@ def _scaled_dot_product_attention_jvp(
             )
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and tangent_q_ptr is not None:
-            tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
-            tangent_product_product = tl.zeros((ROWS, DEPTH), COMPUTE)
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                tangent_q_offset_2 = (
-                    tangent_q_offset + g * tangent_q_strides[2] + row * tangent_q_strides[3]
-                )
                 feature_inside = feature < D
                 mask_6 = row_inside & feature_inside
-                tangent_q_offset_3 = tangent_q_offset_2 + feature * tangent_q_strides[4]
-                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_3, mask_6, other=0.0)
-                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+                tangent_q_offset = b * tangent_q_strides[0] + h * tangent_q_strides[1]
+                tangent_q_offset_2 = tangent_q_offset + g * tangent_q_strides[2]
+                tangent_q_offset_3 = tangent_q_offset_2 + row * tangent_q_strides[3]
+                tangent_q_offset_4 = tangent_q_offset_3 + feature * tangent_q_strides[4]
+                tangent_q = tl.load(tangent_q_ptr + tangent_q_offset_4, mask_6, other=0.0)
                 feature_t_inside = feature_t < D
-                holds_6 = depth_inside & feature_t_inside
-                k = tl.load(k_ptr + k_offset + feature_t * k_strides[3], holds_6, other=0.0)
+                holds_4 = depth_inside & feature_t_inside
+                k_offset = b * k_strides[0] + h * k_strides[1] + depth * k_strides[2]
+                k_offset_2 = k_offset + feature_t * k_strides[3]
+                k = tl.load(k_ptr + k_offset_2, holds_4, other=0.0)
                 tangent_product_product = _dot(
                     tangent_q, k, tangent_product_product, OPERAND, PRECISION
                 )
+        tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
         if (
             (
                 mask_ptr is not None
@@ -3754,25 +3761,71 @@ def _scaled_dot_product_attention_jvp(
             )
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         ) and tangent_k_ptr is not None:
-            tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
-            tangent_product_product_2 = tl.zeros((ROWS, DEPTH), COMPUTE)
             for first_feature in range(0, D, FEATURES):
                 feature = first_feature + tl.arange(0, FEATURES)[None, :].to(tl.int64)
                 feature_t = first_feature + tl.arange(0, FEATURES)[:, None].to(tl.int64)
-                q_offset = (
-                    b * q_strides[0] + h * q_strides[1] + g * q_strides[2] + row * q_strides[3]
-                )
                 feature_inside = feature < D
                 mask_6 = row_inside & feature_inside
-                q = tl.load(q_ptr + q_offset + feature * q_strides[4], mask_6, other=0.0)
-                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
+                q_offset = b * q_strides[0] + h * q_strides[1] + g * q_strides[2]
+                q_offset_2 = q_offset + row * q_strides[3] + feature * q_strides[4]
+                q = tl.load(q_ptr + q_offset_2, mask_6, other=0.0)
                 feature_t_inside = feature_t < D
-                holds_6 = depth_inside & feature_t_inside
+                holds_4 = depth_inside & feature_t_inside
+                tangent_k_offset = b * tangent_k_strides[0] + h * tangent_k_strides[1]
+                tangent_k_offset_2 = tangent_k_offset + depth * tangent_k_strides[2]
                 tangent_k_offset_3 = tangent_k_offset_2 + feature_t * tangent_k_strides[3]
-                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_6, other=0.0)
+                tangent_k = tl.load(tangent_k_ptr + tangent_k_offset_3, holds_4, other=0.0)
                 tangent_product_product_2 = _dot(
                     q, tangent_k, tangent_product_product_2, OPERAND, PRECISION
                 )
+        if USE_WINDOW:
+            holds_5 = depth > t4
+        if CAUSAL:
+            holds_6 = depth <= position
+        product = product_product * scale
+        if mask_ptr is not None:
+            masked = product + mask_2
+        allowed = masked if mask_ptr is not None else product
+        past = tl.where(holds_6, allowed, float("-inf")) if CAUSAL else allowed
+        score = tl.where(holds_5, past, float("-inf")) if USE_WINDOW else past
+        t6 = tl.where(depth_inside, score, float("-inf"))
+        tile_peak = tl.reduce(t6, 1, _max_of_floats, keep_dims=True)
+        new_peak = tl.maximum(peak_so_far, tile_peak, propagate_nan=tl.PropagateNan.ALL)
+        shift = tl.where(_isinf(new_peak), 0.0, new_peak)
+        weight = _exp(score - shift, PRECISE)
+        t7 = tl.where(depth_inside, weight, 0.0)
+        decay = _exp(tl.where(peak_so_far == new_peak, 0.0, peak_so_far - new_peak), PRECISE)
+        if (
+            sinks_ptr is not None
+            and (
+                (
+                    mask_ptr is not None
+                    and (
+                        tangent_q_ptr is not None
+                        or tangent_k_ptr is not None
+                        or tangent_mask_ptr is not None
+                    )
+                )
+                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+                or tangent_sinks_ptr is not None
+            )
+        ) or (
+            sinks_ptr is None
+            and (
+                (
+                    mask_ptr is not None
+                    and (
+                        tangent_q_ptr is not None
+                        or tangent_k_ptr is not None
+                        or tangent_mask_ptr is not None
+                    )
+                )
+                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            )
+        ):
+            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
+        holds_7 = holds_5 if USE_WINDOW else tl.full((), True, tl.int1)
+        holds_8 = (holds_6 if CAUSAL else tl.full((), True, tl.int1)) & holds_7
         if (
             (
                 mask_ptr is not None
@@ -3817,39 +3870,10 @@ def _scaled_dot_product_attention_jvp(
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
             tangent_allowed = tangent_masked if mask_ptr is not None else t10
-            tangent_past = tl.where(holds_5, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
-            tangent_score = tl.where(holds_4, tangent_past, 0.0) if USE_WINDOW else tangent_past
+            tangent_past = tl.where(holds_6, tangent_allowed, 0.0) if CAUSAL else tangent_allowed
+            tangent_score = tl.where(holds_5, tangent_past, 0.0) if USE_WINDOW else tangent_past
             tangent_weight = tangent_score * weight
             t11 = tl.where(depth_inside, tl.where(holds_8, tangent_weight, 0.0), 0.0)
-        if (
-            sinks_ptr is not None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-                or tangent_sinks_ptr is not None
-            )
-        ) or (
-            sinks_ptr is None
-            and (
-                (
-                    mask_ptr is not None
-                    and (
-                        tangent_q_ptr is not None
-                        or tangent_k_ptr is not None
-                        or tangent_mask_ptr is not None
-                    )
-                )
-                or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            )
-        ):
-            out_product_so_far = _dot(t7, v, out_product_so_far * decay, OPERAND, PRECISION)
         if (
             (
                 sinks_ptr is not None
@@ -3900,10 +3924,11 @@ def _scaled_dot_product_attention_jvp(
             tile_tangent_mass = tl.sum(t11, 1, keep_dims=True)
             tangent_mass_so_far = tangent_mass_so_far * decay + tile_tangent_mass
         if tangent_v_ptr is not None:
-            is_in_reach_2 = depth > t4 if USE_WINDOW else tl.full((), True, tl.int1)
-            t12 = tl.where(depth_inside, tl.where(is_in_reach_2, weight, 0.0), 0.0)
+            is_in_reach_2 = depth > t5 if USE_WINDOW else tl.full((), True, tl.int1)
+            t12 = tl.where(is_in_reach_2, weight, 0.0)
             t13 = tangent_out_product_so_far * decay
-            tangent_out_product_so_far = _dot(t12, tangent_value, t13, OPERAND, PRECISION)
+            t14 = tl.where(depth_inside, t12, 0.0)
+            tangent_out_product_so_far = _dot(t14, tangent_value, t13, OPERAND, PRECISION)
         if (
             mask_ptr is not None
             and (
@@ -3912,20 +3937,19 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t14 = tangent_out_product_so_far_2 * decay
-            tangent_out_product_so_far_2 = _dot(t11, v_2, t14, OPERAND, PRECISION, bounded=False)
+            t15 = tangent_out_product_so_far_2 * decay
+            tangent_out_product_so_far_2 = _dot(t11, v_2, t15, OPERAND, PRECISION, bounded=False)
         tile_mass = tl.sum(t7, 1, keep_dims=True)
         mass_so_far = mass_so_far * decay + tile_mass
         peak_so_far = new_peak
-        t15 = tl.where(depth_inside, tl.where(holds_8, 1.0, 0.0), 0.0)
-        tile_tangent_out_sum = tl.sum(t15.to(COMPUTE), 1, keep_dims=True)
+        t16 = tl.where(depth_inside, tl.where(holds_8, 1.0, 0.0), 0.0)
+        tile_tangent_out_sum = tl.sum(t16.to(COMPUTE), 1, keep_dims=True)
         tangent_out_sum_so_far += tile_tangent_out_sum
 
-    holds_9 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
     if USE_WINDOW:
         position_2 = rows + reach
-        holds_10 = tl.where(holds_2, True, position_2 - row - 2 >= 0)
-    holds_11 = (
+    holds_9 = tangent_out_sum_so_far > 0.0
+    holds_10 = (
         tl.cast(
             (
                 mask_ptr is not None
@@ -3940,28 +3964,9 @@ def _scaled_dot_product_attention_jvp(
         )
         & holds_9
     )
-    holds_12 = (position_2 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
-    holds_13 = holds_11 & (holds_10 if USE_WINDOW else tl.full((), True, tl.int1))
-    holds_14 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_12, True, holds_13)
-    holds_15 = tangent_out_sum_so_far > 0.0
-    holds_16 = (
-        tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
-            tl.int1,
-        )
-        & holds_15
-    )
     if sinks_ptr is not None:
-        holds_17 = holds_16 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
-        holds_18 = (
+        holds_11 = holds_10 | tl.cast(tangent_sinks_ptr is not None, tl.int1)
+        holds_12 = (
             tl.cast(
                 (
                     mask_ptr is not None
@@ -3975,77 +3980,20 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_sinks_ptr is not None,
                 tl.int1,
             )
-            & holds_17
+            & holds_11
         )
-    holds_19 = holds_18 if sinks_ptr is not None else holds_16
+    holds_13 = holds_12 if sinks_ptr is not None else holds_10
     if sinks_ptr is not None:
         sinks = tl.load(sinks_ptr + h * sinks_strides[0] + g * sinks_strides[1]).to(COMPUTE)
-        t16 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
-    top = t16 if sinks_ptr is not None else peak_so_far
+        t17 = tl.maximum(peak_so_far, sinks, propagate_nan=tl.PropagateNan.ALL)
+    top = t17 if sinks_ptr is not None else peak_so_far
     shift_2 = tl.where(top == float("-inf"), 0.0, top)
     correction = _exp(peak_so_far - shift_2, PRECISE)
     mass = mass_so_far * correction
     if sinks_ptr is not None:
-        t17 = _exp(sinks - shift_2, PRECISE)
-    total = mass + t17 if sinks_ptr is not None else mass
-    holds_20 = total != 0.0
-    holds_21 = (
-        tl.cast(
-            (
-                sinks_ptr is not None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                    or tangent_sinks_ptr is not None
-                )
-            )
-            or (
-                sinks_ptr is None
-                and (
-                    (
-                        mask_ptr is not None
-                        and (
-                            tangent_q_ptr is not None
-                            or tangent_k_ptr is not None
-                            or tangent_mask_ptr is not None
-                        )
-                    )
-                    or (
-                        mask_ptr is None
-                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
-                    )
-                )
-            ),
-            tl.int1,
-        )
-        & holds_19
-    )
-    holds_22 = (
-        tl.cast(
-            (
-                mask_ptr is not None
-                and (
-                    tangent_q_ptr is not None
-                    or tangent_k_ptr is not None
-                    or tangent_mask_ptr is not None
-                )
-            )
-            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
-            or tangent_v_ptr is not None,
-            tl.int1,
-        )
-        & holds_14
-    )
+        t18 = _exp(sinks - shift_2, PRECISE)
+    total = mass + t18 if sinks_ptr is not None else mass
+    holds_14 = total != 0.0
     if (
         mask_ptr is not None
         and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
@@ -4057,11 +4005,11 @@ def _scaled_dot_product_attention_jvp(
         mask_ptr is not None
         and (tangent_q_ptr is not None or tangent_k_ptr is not None or tangent_mask_ptr is not None)
     ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-        t18 = tangent_out_product
+        t19 = tangent_out_product
     else:
-        t18 = 0.0
-    t19 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
-    t20 = tl.cast(t18, COMPUTE) + t19
+        t19 = 0.0
+    t20 = tangent_out_product_2 if tangent_v_ptr is not None else 0.0
+    t21 = tl.cast(t19, COMPUTE) + t20
     if (
         (
             sinks_ptr is not None
@@ -4140,9 +4088,9 @@ def _scaled_dot_product_attention_jvp(
                 or tangent_mask_ptr is not None
             )
         ) or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)):
-            t21 = tangent_mass
+            t22 = tangent_mass
         else:
-            t21 = 0.0
+            t22 = 0.0
     if (
         (
             (
@@ -4217,7 +4165,7 @@ def _scaled_dot_product_attention_jvp(
             )
         )
     ) and sinks_ptr is not None:
-        t22 = tangent_sinks * t17 if tangent_sinks_ptr is not None else 0.0
+        t23 = tangent_sinks * t18 if tangent_sinks_ptr is not None else 0.0
     if (
         sinks_ptr is not None
         and (
@@ -4246,9 +4194,9 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        tangent_total = tl.cast(t21, COMPUTE) + t22 if sinks_ptr is not None else t21
+        tangent_total = tl.cast(t22, COMPUTE) + t23 if sinks_ptr is not None else t22
         out_product = out_product_so_far * correction
-    t23 = tl.where(total == 0.0, 1.0, total)
+    t24 = tl.where(total == 0.0, 1.0, total)
     if (
         sinks_ptr is not None
         and (
@@ -4277,8 +4225,8 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        out = out_product / t23
-        t24 = t20 - tl.where(holds_19 & holds_20, tangent_total * out, 0.0)
+        out = out_product / t24
+        t25 = t21 - tl.where(holds_13 & holds_14, tangent_total * out, 0.0)
     if (
         sinks_ptr is not None
         and (
@@ -4307,11 +4255,89 @@ def _scaled_dot_product_attention_jvp(
             or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
         )
     ):
-        t25 = t24
+        t26 = t25
     else:
-        t25 = t20
-    tangent_out = t25 / t23
-    tangent_out_2 = tl.where(holds_22 | (holds_21 & holds_20), tangent_out, 0.0)
+        t26 = t21
+    tangent_out = t26 / t24
+    holds_15 = row + K - rows >= 0 if CAUSAL else tl.full((), True, tl.int1)
+    if USE_WINDOW:
+        holds_16 = tl.where(holds_2, True, position_2 - row - 2 >= 0)
+    holds_17 = (
+        tl.cast(
+            (
+                mask_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_mask_ptr is not None
+                )
+            )
+            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None)),
+            tl.int1,
+        )
+        & holds_15
+    )
+    holds_18 = (position_2 - 2 >= 0) | holds_2 if USE_WINDOW else tl.full((), True, tl.int1)
+    holds_19 = holds_17 & (holds_16 if USE_WINDOW else tl.full((), True, tl.int1))
+    holds_20 = tl.where(tl.cast(tangent_v_ptr is not None, tl.int1) & holds_18, True, holds_19)
+    holds_21 = (
+        tl.cast(
+            (
+                sinks_ptr is not None
+                and (
+                    (
+                        mask_ptr is not None
+                        and (
+                            tangent_q_ptr is not None
+                            or tangent_k_ptr is not None
+                            or tangent_mask_ptr is not None
+                        )
+                    )
+                    or (
+                        mask_ptr is None
+                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
+                    )
+                    or tangent_sinks_ptr is not None
+                )
+            )
+            or (
+                sinks_ptr is None
+                and (
+                    (
+                        mask_ptr is not None
+                        and (
+                            tangent_q_ptr is not None
+                            or tangent_k_ptr is not None
+                            or tangent_mask_ptr is not None
+                        )
+                    )
+                    or (
+                        mask_ptr is None
+                        and (tangent_q_ptr is not None or tangent_k_ptr is not None)
+                    )
+                )
+            ),
+            tl.int1,
+        )
+        & holds_13
+    )
+    holds_22 = (
+        tl.cast(
+            (
+                mask_ptr is not None
+                and (
+                    tangent_q_ptr is not None
+                    or tangent_k_ptr is not None
+                    or tangent_mask_ptr is not None
+                )
+            )
+            or (mask_ptr is None and (tangent_q_ptr is not None or tangent_k_ptr is not None))
+            or tangent_v_ptr is not None,
+            tl.int1,
+        )
+        & holds_20
+    )
+    tangent_out_2 = tl.where(holds_22 | (holds_21 & holds_14), tangent_out, 0.0)
     position_3 = (matrix * rows + row) * E + col
     tl.store(tangent_out_ptr + position_3, tangent_out_2, row_inside & col_inside)
 
@@ -4394,10 +4420,10 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             B * H * K,
             G * Q,
             pieces,
+            width,
             K,
             H,
             Q,
-            width,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -4417,7 +4443,7 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
             **tiling,
         )
     operand = call.operand_dtype("T")
-    precise = call.is_precise("M", "T")
+    precise = call.is_precise("T", "M")
     grid, tiling = _product_tiling(
         B * H * G, Q, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D
     )
@@ -4442,9 +4468,9 @@ def _forward_bool(call, save, q, k, v, mask, sinks):
         Q,
         E,
         K,
+        D,
         G,
         H,
-        D,
         window,
         scale,
         USE_WINDOW=window > 0,
@@ -4584,10 +4610,10 @@ def _vjp_bool(
             B * H * G * Q,
             E,
             pieces,
+            width,
             Q,
             G,
             H,
-            width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             enable_fp_fusion=False,
@@ -4705,10 +4731,10 @@ def _vjp_bool(
             B * H * G * Q,
             K,
             pieces_2,
+            width_2,
             Q,
             G,
             H,
-            width_2,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -4759,10 +4785,10 @@ def _vjp_bool(
             B * H * K,
             G * Q,
             pieces_3,
+            width_3,
             K,
             H,
             Q,
-            width_3,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -4782,7 +4808,7 @@ def _vjp_bool(
         )
     if grad_q is not None:
         operand = call.operand_dtype("T")
-        precise = call.is_precise("M", "T")
+        precise = call.is_precise("T", "M")
         grid, tiling = _product_tiling(
             B * H * G,
             Q,
@@ -4817,9 +4843,9 @@ def _vjp_bool(
             Q,
             D,
             K,
+            E,
             G,
             H,
-            E,
             window,
             scale,
             USE_WINDOW=window > 0,
@@ -4833,7 +4859,7 @@ def _vjp_bool(
         )
     if grad_k is not None:
         operand = call.operand_dtype("T")
-        precise = call.is_precise("M", "S", "T")
+        precise = call.is_precise("T", "M", "S")
         grid, tiling = _product_tiling(
             B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
         )
@@ -4861,13 +4887,13 @@ def _vjp_bool(
             K,
             D,
             Q,
-            H,
             G,
             E,
+            H,
             window,
             scale,
-            USE_WINDOW=window > 0,
             CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             OPERAND=operand,
@@ -4877,7 +4903,7 @@ def _vjp_bool(
         )
     if grad_v is not None:
         operand = call.operand_dtype("T")
-        precise = call.is_precise("S", "M", "T")
+        precise = call.is_precise("T", "S", "M")
         grid, tiling = _product_tiling(
             B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
         )
@@ -4902,12 +4928,12 @@ def _vjp_bool(
             E,
             Q,
             G,
-            H,
             D,
+            H,
             window,
             scale,
-            USE_WINDOW=window > 0,
             CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             OPERAND=operand,
@@ -5045,10 +5071,10 @@ def _jvp_bool(
             B * H * G * Q,
             K,
             pieces,
+            width,
             Q,
             G,
             H,
-            width,
             window,
             CAUSAL=causal,
             USE_WINDOW=window > 0,
@@ -5106,10 +5132,10 @@ def _jvp_bool(
             B * H * K,
             G * Q,
             pieces_2,
+            width_2,
             K,
             H,
             Q,
-            width_2,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=False,
             **tiling,
@@ -5129,7 +5155,7 @@ def _jvp_bool(
         )
     if tangent_out is not None:
         operand = call.operand_dtype("T")
-        precise = call.is_precise("M", "T")
+        precise = call.is_precise("T", "M")
         grid, tiling = _product_tiling(
             B * H * G, Q, E, operand, held=(3, 3), loads=(1, 3, 2, 2), features=D, stats=True
         )
@@ -5161,9 +5187,9 @@ def _jvp_bool(
             Q,
             E,
             K,
+            D,
             G,
             H,
-            D,
             window,
             scale,
             USE_WINDOW=window > 0,
@@ -5219,9 +5245,9 @@ def _forward(call, save, q, k, v, mask, sinks):
         Q,
         E,
         K,
+        D,
         G,
         H,
-        D,
         window,
         scale,
         USE_WINDOW=window > 0,
@@ -5369,10 +5395,10 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             B * H * G * Q,
             E,
             pieces,
+            width,
             Q,
             G,
             H,
-            width,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             enable_fp_fusion=False,
@@ -5448,9 +5474,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             Q,
             D,
             K,
+            E,
             G,
             H,
-            E,
             window,
             scale,
             USE_WINDOW=window > 0,
@@ -5464,7 +5490,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         )
     if grad_k is not None:
         operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("S", "T", "M")
+        precise = call.is_precise("T", "S", "M")
         grid, tiling = _product_tiling(
             B * H, K, D, operand, held=(1, 2), loads=(1, 1, 2, 2), features=max(E, D), stats=True
         )
@@ -5491,12 +5517,12 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             D,
             Q,
             G,
-            H,
             E,
+            H,
             window,
             scale,
-            USE_WINDOW=window > 0,
             CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             OPERAND=operand,
@@ -5506,7 +5532,7 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
         )
     if grad_v is not None:
         operand = call.operand_dtype("T", "M")
-        precise = call.is_precise("S", "T", "M")
+        precise = call.is_precise("T", "S", "M")
         grid, tiling = _product_tiling(
             B * H, K, E, operand, held=(1, 1), loads=(1, 1, 1, 1), features=D, stats=True
         )
@@ -5530,12 +5556,12 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             E,
             Q,
             G,
-            H,
             D,
+            H,
             window,
             scale,
-            USE_WINDOW=window > 0,
             CAUSAL=causal,
+            USE_WINDOW=window > 0,
             COMPUTE=call.tl_dtype["real"],
             PRECISE=precise,
             OPERAND=operand,
@@ -5559,9 +5585,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             call.stride["grad_out"],
             G * Q,
             K,
+            E,
             H,
             Q,
-            E,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
             PRECISION="ieee",
@@ -5588,10 +5614,10 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             G * Q,
             K,
             pieces_2,
+            width_2,
+            E,
             H,
             Q,
-            E,
-            width_2,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -5641,9 +5667,9 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             call.stride["sinks"],
             G * Q,
             K,
+            D,
             H,
             Q,
-            D,
             E,
             window,
             scale,
@@ -5676,10 +5702,10 @@ def _vjp(call, wanted, q, k, v, mask, sinks, mass, peak, out_product, grad_out):
             G * Q,
             K,
             pieces_3,
+            width_3,
+            D,
             H,
             Q,
-            D,
-            width_3,
             B,
             COMPUTE=call.tl_dtype["real"],
             OPERAND=operand,
@@ -5795,9 +5821,9 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
     Q = call.size["Q"]
     E = call.size["E"]
     K = call.size["K"]
+    D = call.size["D"]
     G = call.size["G"]
     H = call.size["H"]
-    D = call.size["D"]
     window = call.params["window"]
     scale = call.params["scale"]
     causal = call.params["causal"]
@@ -5835,9 +5861,9 @@ def _jvp(call, q, k, v, mask, sinks, tangent_q, tangent_k, tangent_v, tangent_ma
             Q,
             E,
             K,
+            D,
             G,
             H,
-            D,
             window,
             scale,
             USE_WINDOW=window > 0,

@@ -92,10 +92,11 @@ def _scatter_int_forward_scatter(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -104,7 +105,6 @@ def _scatter_int_forward_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
     I_2: tl.constexpr,
     ROWS: tl.constexpr,
@@ -115,13 +115,13 @@ def _scatter_int_forward_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
     mask = row_inside & col_inside
     u = tl.load(u_ptr + u_row + u_offset, mask).to(tl.int64)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -135,10 +135,11 @@ def _scatter_int_forward_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -153,10 +154,11 @@ def _scatter_int_forward_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
 
 
@@ -194,10 +196,11 @@ def _scatter_forward_scatter(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -206,10 +209,9 @@ def _scatter_forward_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -218,13 +220,13 @@ def _scatter_forward_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
     mask = row_inside & col_inside
     u = tl.load(u_ptr + u_row + u_offset, mask).to(COMPUTE)
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -238,10 +240,11 @@ def _scatter_forward_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -256,10 +259,11 @@ def _scatter_forward_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     tl.atomic_add(y_scatter_ptr + a, u, mask & a_inside, sem="relaxed")
 
 
@@ -326,6 +330,7 @@ def _scatter_vjp_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -333,9 +338,8 @@ def _scatter_vjp_2(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -346,8 +350,28 @@ def _scatter_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        t1 = tl.where(holds_2, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -362,15 +386,13 @@ def _scatter_vjp_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
+
     mask_2 = a_inside & row_inside & col_inside
     grad_y_taken = tl.load(grad_y_ptr + grad_y_offset, mask_2).to(COMPUTE)
-
     grad_u = tl.where(a_inside, grad_y_taken, 0.0)
     grad_u_row = _offset(row, batch_axes, grad_u_strides[0])
     grad_u_offset = _offset(col, w_axes, grad_u_strides[1])
@@ -385,10 +407,11 @@ def _scatter_jvp_scatter(
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -397,10 +420,9 @@ def _scatter_jvp_scatter(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -409,6 +431,7 @@ def _scatter_jvp_scatter(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
     mask = row_inside & col_inside
@@ -416,9 +439,8 @@ def _scatter_jvp_scatter(
         tangent_u = tl.load(tangent_u_ptr + tangent_u_row + tangent_u_offset, mask).to(COMPUTE)
     else:
         tangent_u = 0.0
-
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -432,10 +454,11 @@ def _scatter_jvp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -450,10 +473,11 @@ def _scatter_jvp_scatter(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     mask_3 = mask & a_inside
     tl.atomic_add(tangent_y_scatter_ptr + a, tl.cast(tangent_u, COMPUTE), mask_3, sem="relaxed")
 
@@ -497,10 +521,11 @@ def _scatter_complex_forward_scatter_1(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -509,10 +534,9 @@ def _scatter_complex_forward_scatter_1(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -521,14 +545,14 @@ def _scatter_complex_forward_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + u_offset, mask)
-
     u_real = u[0].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -542,10 +566,11 @@ def _scatter_complex_forward_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -560,10 +585,11 @@ def _scatter_complex_forward_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     tl.atomic_add(y_real_scatter_ptr + a, u_real, mask & a_inside, sem="relaxed")
 
 
@@ -575,10 +601,11 @@ def _scatter_complex_forward_scatter_2(
     idx_strides,
     u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -587,10 +614,9 @@ def _scatter_complex_forward_scatter_2(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -599,14 +625,14 @@ def _scatter_complex_forward_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     u_row = _offset(row, batch_axes, u_strides[0])
     u_offset = _offset(col, w_axes, u_strides[1])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + u_offset, mask)
-
     u_imag = u[1].to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -620,10 +646,11 @@ def _scatter_complex_forward_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -638,10 +665,11 @@ def _scatter_complex_forward_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     tl.atomic_add(y_imag_scatter_ptr + a, u_imag, mask & a_inside, sem="relaxed")
 
 
@@ -715,6 +743,7 @@ def _scatter_complex_vjp_2(
     w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -722,9 +751,8 @@ def _scatter_complex_vjp_2(
     is_mapped,
     e_pitch,
     e_shape,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -735,8 +763,28 @@ def _scatter_complex_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
+    for r in tl.static_range(R):
+        idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
+        holds = tl.cast(component[r], tl.int64) >= 0
+        mask = holds & (tl.cast(component[r], tl.int64) < V) & row_inside
+        idx_taken = tl.load(idx_ptr + idx_row + idx_row_2, mask)
+        holds_2 = tl.cast(from_scatter_dims_to_operand_dims[r], tl.int64) != 0
+        t1 = tl.where(holds_2, idx_taken, 0)
+        convert_t1 = t1.to(tl.int64)
+        has_top_bit = convert_t1 < 0
+        is_natural = t1 >= tl.full((), 0, I_2)
+        is_huge = has_top_bit & is_natural
+        raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
+        clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
+        start = clamp_out * is_mapped[r]
+        within = col // e_pitch[r] % e_shape[r]
+        position = start + within
+        a += position * a_pitch[r]
+
+    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -751,14 +799,12 @@ def _scatter_complex_vjp_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
-        a += position * a_pitch[r]
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & row_inside & col_inside)
 
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & row_inside & col_inside)
     grad_y_taken = grad_y[0].to(COMPUTE)
     grad_u_real = tl.where(a_inside, grad_y_taken, 0.0)
     grad_y_taken_2 = grad_y[1].to(COMPUTE)
@@ -777,10 +823,11 @@ def _scatter_complex_jvp_scatter_1(
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -789,10 +836,9 @@ def _scatter_complex_jvp_scatter_1(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -801,15 +847,15 @@ def _scatter_complex_jvp_scatter_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
     mask = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
-
     tangent_u_real = tangent_u[0].to(COMPUTE)
     tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -823,10 +869,11 @@ def _scatter_complex_jvp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -841,10 +888,11 @@ def _scatter_complex_jvp_scatter_1(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     mask_3 = mask & a_inside
     tl.atomic_add(
         tangent_y_real_scatter_ptr + a, tl.cast(tangent_u_real_2, COMPUTE), mask_3, sem="relaxed"
@@ -859,10 +907,11 @@ def _scatter_complex_jvp_scatter_2(
     idx_strides,
     tangent_u_strides,
     batch_axes,
-    w_axes,
     v_axes,
+    w_axes,
     rows,
     W,
+    R: tl.constexpr,
     from_scatter_dims_to_operand_dims,
     component,
     V,
@@ -871,10 +920,9 @@ def _scatter_complex_jvp_scatter_2(
     e_pitch,
     e_shape,
     a_pitch,
-    R: tl.constexpr,
     a_shape,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -883,15 +931,15 @@ def _scatter_complex_jvp_scatter_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < W
+
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     tangent_u_offset = _offset(col, w_axes, tangent_u_strides[1])
     mask = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + tangent_u_offset, mask)
-
     tangent_u_imag = tangent_u[1].to(COMPUTE)
     tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
-    a = tl.full((), 0, tl.int64)
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
         holds = tl.cast(component[r], tl.int64) >= 0
@@ -905,10 +953,11 @@ def _scatter_complex_jvp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a += position * a_pitch[r]
+
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         idx_row_2 = _offset(tl.cast(component[r], tl.int64), v_axes, idx_strides[1])
@@ -923,10 +972,11 @@ def _scatter_complex_jvp_scatter_2(
         is_huge = has_top_bit & is_natural
         raised = tl.where(is_huge, convert_t1, tl.maximum(convert_t1, 0))
         clamp_out = tl.where(is_huge, from_a_shape[r], tl.minimum(raised, from_a_shape[r]))
-        start_2 = clamp_out * is_mapped[r]
+        start = clamp_out * is_mapped[r]
         within = col // e_pitch[r] % e_shape[r]
-        position = start_2 + within
+        position = start + within
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
+
     mask_3 = mask & a_inside
     tl.atomic_add(
         tangent_y_imag_scatter_ptr + a, tl.cast(tangent_u_imag_2, COMPUTE), mask_3, sem="relaxed"
@@ -1130,10 +1180,11 @@ def _forward_int(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1142,7 +1193,6 @@ def _forward_int(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
         I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
@@ -1218,10 +1268,11 @@ def _forward(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1230,10 +1281,9 @@ def _forward(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -1338,6 +1388,7 @@ def _vjp(call, wanted, idx, grad_y):
             call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1345,9 +1396,8 @@ def _vjp(call, wanted, idx, grad_y):
             is_mapped,
             e_pitch,
             e_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1411,10 +1461,11 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1423,10 +1474,9 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1503,10 +1553,11 @@ def _forward_complex(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1515,10 +1566,9 @@ def _forward_complex(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -1532,10 +1582,11 @@ def _forward_complex(call, save, x, idx, u):
         call.stride["idx"],
         call.stride["u"],
         call.merged["..."],
-        call.merged["W"],
         call.merged["V"],
+        call.merged["W"],
         batch,
         W,
+        R,
         from_scatter_dims_to_operand_dims,
         component,
         V,
@@ -1544,10 +1595,9 @@ def _forward_complex(call, save, x, idx, u):
         e_pitch,
         e_shape,
         a_pitch,
-        R,
         a_shape,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         enable_fp_fusion=True,
         **tiling,
     )
@@ -1649,6 +1699,7 @@ def _vjp_complex(call, wanted, idx, grad_y):
             call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1656,9 +1707,8 @@ def _vjp_complex(call, wanted, idx, grad_y):
             is_mapped,
             e_pitch,
             e_shape,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -1727,10 +1777,11 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1739,10 +1790,9 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )
@@ -1756,10 +1806,11 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             call.stride["idx"],
             call.stride["tangent_u"],
             call.merged["..."],
-            call.merged["W"],
             call.merged["V"],
+            call.merged["W"],
             batch,
             W,
+            R,
             from_scatter_dims_to_operand_dims,
             component,
             V,
@@ -1768,10 +1819,9 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             e_pitch,
             e_shape,
             a_pitch,
-            R,
             a_shape,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             enable_fp_fusion=True,
             **tiling,
         )

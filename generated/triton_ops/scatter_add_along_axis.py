@@ -136,16 +136,17 @@ def _scatter_add_along_axis_int_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(tl.int64)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -174,9 +175,10 @@ def _scatter_add_along_axis_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span)
@@ -198,8 +200,8 @@ def _scatter_add_along_axis_forward_scatter(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -209,16 +211,17 @@ def _scatter_add_along_axis_forward_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load(u_ptr, u_row + col * u_strides[1], mask, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -247,9 +250,10 @@ def _scatter_add_along_axis_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
@@ -279,9 +283,10 @@ def _scatter_add_along_axis_vjp_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_x = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -313,9 +318,10 @@ def _scatter_add_along_axis_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -344,8 +350,8 @@ def _scatter_add_along_axis_jvp_scatter(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -355,9 +361,10 @@ def _scatter_add_along_axis_jvp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     mask = row_inside & col_inside
     tangent_u_offset = tangent_u_row + col * tangent_u_strides[1]
@@ -367,8 +374,8 @@ def _scatter_add_along_axis_jvp_scatter(
         tangent_u = 0.0
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -402,9 +409,10 @@ def _scatter_add_along_axis_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     mask = row_inside & col_inside
@@ -435,8 +443,8 @@ def _scatter_add_along_axis_complex_forward_scatter_1(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -446,17 +454,18 @@ def _scatter_add_along_axis_complex_forward_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     u_real = u[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -477,8 +486,8 @@ def _scatter_add_along_axis_complex_forward_scatter_2(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -488,17 +497,18 @@ def _scatter_add_along_axis_complex_forward_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     u_row = _offset(row, batch_axes, u_strides[0])
     mask = row_inside & col_inside
     u = _load_pair(u_ptr, u_row + col * u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     u_imag = u[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -529,9 +539,10 @@ def _scatter_add_along_axis_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = _load_pair(x_ptr, x_row + col * x_strides[1], mask)
@@ -598,9 +609,10 @@ def _scatter_add_along_axis_complex_vjp_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -631,8 +643,8 @@ def _scatter_add_along_axis_complex_jvp_scatter_1(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -642,18 +654,19 @@ def _scatter_add_along_axis_complex_jvp_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     mask = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     tangent_u_real = tangent_u[0].to(COMPUTE)
     tangent_u_real_2 = tangent_u_real if tangent_u_ptr is not None else 0.0
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -680,8 +693,8 @@ def _scatter_add_along_axis_complex_jvp_scatter_2(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -691,18 +704,19 @@ def _scatter_add_along_axis_complex_jvp_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     tangent_u_row = _offset(row, batch_axes, tangent_u_strides[0])
     mask = row_inside & col_inside
     tangent_u = _load_pair(tangent_u_ptr, tangent_u_row + col * tangent_u_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     tangent_u_imag = tangent_u[1].to(COMPUTE)
     tangent_u_imag_2 = tangent_u_imag if tangent_u_ptr is not None else 0.0
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -740,9 +754,10 @@ def _scatter_add_along_axis_complex_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     if HAS_TANGENT_U:
         position = row * N + col
     mask = row_inside & col_inside
@@ -857,8 +872,8 @@ def _forward(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -975,8 +990,8 @@ def _jvp(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             batch,
             M,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,
@@ -1028,8 +1043,8 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1048,8 +1063,8 @@ def _forward_complex(call, save, x, idx, u):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -1162,8 +1177,8 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             batch,
             M,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,
@@ -1182,8 +1197,8 @@ def _jvp_complex(call, x, idx, u, tangent_x, tangent_idx, tangent_u):
             batch,
             M,
             N,
-            I_2=call.tl_dtype["I"],
             COMPUTE=call.tl_dtype["real"],
+            I_2=call.tl_dtype["I"],
             RAGGED=ragged,
             enable_fp_fusion=True,
             **tiling,

@@ -41,7 +41,6 @@ def _shape_of_bool_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.co
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
 
 
@@ -52,7 +51,6 @@ def _shape_of_int_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.con
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
 
 
@@ -63,7 +61,6 @@ def _shape_of_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl.constex
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
 
 
@@ -74,7 +71,6 @@ def _shape_of_complex_forward(y_ptr, rows, cols, N, ROWS: tl.constexpr, COLS: tl
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < cols
-
     tl.store(tl.broadcast_to(y_ptr, (ROWS, COLS)), N, row_inside & col_inside)
 
 

@@ -104,9 +104,10 @@ def _shift_left_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     a_row = _offset(row, outer_axes, a_strides[0])
     mask = row_inside & col_inside
     a = _load(a_ptr, a_row + col * a_strides[1], mask, span)

@@ -101,13 +101,13 @@ def _slice_bool_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -116,17 +116,19 @@ def _slice_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = a_inside & x_taken
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -139,13 +141,13 @@ def _slice_int_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
 ):
@@ -154,17 +156,19 @@ def _slice_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside)
     y = tl.where(a_inside, x_taken, 0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -177,13 +181,13 @@ def _slice_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -193,17 +197,19 @@ def _slice_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
 
+    x_taken = tl.load(x_ptr + x_offset, a_inside & col_inside).to(COMPUTE)
     y = tl.where(a_inside, x_taken, 0.0)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -216,13 +222,13 @@ def _slice_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -233,8 +239,8 @@ def _slice_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -242,10 +248,18 @@ def _slice_vjp(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
-    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
 
+    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
+    grad_x = tl.load(grad_y_ptr + grad_y_offset, b_inside & col_inside).to(COMPUTE)
     grad_x_2 = tl.where(b_inside, grad_x, 0.0)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
@@ -258,13 +272,13 @@ def _slice_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -274,17 +288,19 @@ def _slice_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
 
+    tangent_y = tl.load(tangent_x_ptr + tangent_x_offset, a_inside & col_inside).to(COMPUTE)
     tangent_y_2 = tl.where(a_inside, tangent_y, 0.0)
     mask = row_inside & col_inside
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y_2, mask)
@@ -298,13 +314,13 @@ def _slice_complex_forward(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -314,17 +330,19 @@ def _slice_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     x_offset = _offset(a, a_axes, x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
 
+    x = _load_pair(x_ptr, x_offset, a_inside & col_inside)
     x_taken = x[0].to(COMPUTE)
     y_real = tl.where(a_inside, x_taken, 0.0)
     x_taken_2 = x[1].to(COMPUTE)
@@ -340,13 +358,13 @@ def _slice_complex_vjp(
     b_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -357,8 +375,8 @@ def _slice_complex_vjp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -366,10 +384,18 @@ def _slice_complex_vjp(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
-    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
 
+    grad_y_offset = _offset(b, b_axes, grad_y_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, b_inside & col_inside)
     grad_x_real = grad_y[0].to(COMPUTE)
     grad_x_real_2 = tl.where(b_inside, grad_x_real, 0.0)
     grad_x_imag = grad_y[1].to(COMPUTE)
@@ -385,13 +411,13 @@ def _slice_complex_jvp(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -401,17 +427,19 @@ def _slice_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     tangent_x_offset = _offset(a, a_axes, tangent_x_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
 
+    tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, a_inside & col_inside)
     tangent_y_real = tangent_x[0].to(COMPUTE)
     tangent_y_real_2 = tl.where(a_inside, tangent_y_real, 0.0)
     tangent_y_imag = tangent_x[1].to(COMPUTE)
@@ -489,13 +517,13 @@ def _forward_bool(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         enable_fp_fusion=True,
         **tiling,
     )
@@ -527,13 +555,13 @@ def _forward_int(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         enable_fp_fusion=True,
         **tiling,
     )
@@ -566,13 +594,13 @@ def _forward(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,
@@ -610,13 +638,13 @@ def _vjp(call, wanted, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -653,13 +681,13 @@ def _jvp(call, x, tangent_x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,
@@ -692,13 +720,13 @@ def _forward_complex(call, save, x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,
@@ -735,13 +763,13 @@ def _vjp_complex(call, wanted, grad_y):
         call.merged["B"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -777,13 +805,13 @@ def _jvp_complex(call, x, tangent_x):
         call.merged["A"],
         1,
         B,
+        R,
         start_entries,
         b_pitch,
         b_shape,
         step_entries,
-        a_shape,
-        R,
         a_pitch,
+        a_shape,
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
         **tiling,

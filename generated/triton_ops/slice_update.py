@@ -108,13 +108,13 @@ def _slice_update_bool_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -124,8 +124,8 @@ def _slice_update_bool_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -133,12 +133,20 @@ def _slice_update_bool_forward(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_offset = _offset(b, b_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = (b_inside & u_taken) | ((tl.where(b_inside, b, -1) < 0) & x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -154,13 +162,13 @@ def _slice_update_int_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -170,8 +178,8 @@ def _slice_update_int_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -179,12 +187,20 @@ def _slice_update_int_forward(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_offset = _offset(b, b_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -200,13 +216,13 @@ def _slice_update_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -217,8 +233,8 @@ def _slice_update_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -226,12 +242,20 @@ def _slice_update_forward(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_offset = _offset(b, b_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_taken = tl.load(u_ptr + u_offset, b_inside & col_inside).to(COMPUTE)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = tl.load(x_ptr + x_offset, col_inside).to(COMPUTE)
-
     y = tl.where(b_inside, u_taken, x)
     tl.store(tl.broadcast_to(y_ptr + col, (ROWS, COLS)), y, row_inside & col_inside)
 
@@ -244,12 +268,12 @@ def _slice_update_vjp_1(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
     b_shape,
-    R: tl.constexpr,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -260,9 +284,9 @@ def _slice_update_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_x = tl.load(grad_y_ptr + grad_y_offset, col_inside).to(COMPUTE)
-
     all_hold = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
@@ -271,6 +295,7 @@ def _slice_update_vjp_1(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+
     grad_x_2 = tl.where(all_hold, 0.0, grad_x)
     tl.store(tl.broadcast_to(grad_x_ptr + col, (ROWS, COLS)), grad_x_2, row_inside & col_inside)
 
@@ -283,13 +308,13 @@ def _slice_update_vjp_2(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -299,17 +324,19 @@ def _slice_update_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
 
+    grad_u = tl.load(grad_y_ptr + grad_y_offset, a_inside & col_inside).to(COMPUTE)
     grad_u_2 = tl.where(a_inside, grad_u, 0.0)
     tl.store(tl.broadcast_to(grad_u_ptr + col, (ROWS, COLS)), grad_u_2, row_inside & col_inside)
 
@@ -325,13 +352,13 @@ def _slice_update_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -342,8 +369,9 @@ def _slice_update_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
@@ -351,6 +379,8 @@ def _slice_update_jvp(
                 holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
             source = distance if CONDITION else tl.where(holds, t1, -1)
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -360,6 +390,7 @@ def _slice_update_jvp(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
         mask = b_inside & col_inside
     if tangent_u_ptr is not None:
@@ -372,7 +403,6 @@ def _slice_update_jvp(
         tangent_x = tl.load(tangent_x_ptr + tangent_x_offset, col_inside).to(COMPUTE)
     else:
         tangent_x = 0.0
-
     tangent_y = tl.where(b_inside, tangent_u_taken, tangent_x)
     tl.store(tl.broadcast_to(tangent_y_ptr + col, (ROWS, COLS)), tangent_y, row_inside & col_inside)
 
@@ -388,13 +418,13 @@ def _slice_update_complex_forward(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -405,8 +435,8 @@ def _slice_update_complex_forward(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
-    b = tl.full((), 0, tl.int64)
-    b_inside = tl.full((), True, tl.int1)
+
+    b = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
         if not CONDITION:
@@ -414,12 +444,20 @@ def _slice_update_complex_forward(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b += source * b_pitch[r]
-        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u_offset = _offset(b, b_axes, u_strides[0])
+    b_inside = tl.full((), True, tl.int1)
+    for r in tl.static_range(R):
+        distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
+        if not CONDITION:
+            t1 = _integer_floor_divide(distance, tl.cast(step_entries[r], tl.int64))
+            holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
+        source = distance if CONDITION else tl.where(holds, t1, -1)
+        b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     u = _load_pair(u_ptr, u_offset, b_inside & col_inside)
     x_offset = _offset(col, a_axes, x_strides[0])
     x = _load_pair(x_ptr, x_offset, col_inside)
-
     u_taken = u[0].to(COMPUTE)
     x_real = x[0].to(COMPUTE)
     y_real = tl.where(b_inside, u_taken, x_real)
@@ -437,12 +475,12 @@ def _slice_update_complex_vjp_1(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
     b_shape,
-    R: tl.constexpr,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -453,9 +491,9 @@ def _slice_update_complex_vjp_1(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
     grad_y_offset = _offset(col, a_axes, grad_y_strides[0])
     grad_y = _load_pair(grad_y_ptr, grad_y_offset, col_inside)
-
     all_hold = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
@@ -464,6 +502,7 @@ def _slice_update_complex_vjp_1(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         all_hold = all_hold & ((source >= 0) & (source < b_shape[r]))
+
     grad_y_real = grad_y[0].to(COMPUTE)
     grad_x_real = tl.where(all_hold, 0.0, grad_y_real)
     grad_y_imag = grad_y[1].to(COMPUTE)
@@ -479,13 +518,13 @@ def _slice_update_complex_vjp_2(
     a_axes,
     rows,
     B,
+    R: tl.constexpr,
     start_entries,
     b_pitch,
     b_shape,
     step_entries,
-    a_shape,
-    R: tl.constexpr,
     a_pitch,
+    a_shape,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -495,17 +534,19 @@ def _slice_update_complex_vjp_2(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < B
-    a = tl.full((), 0, tl.int64)
+
+    a = tl.zeros((), tl.int64)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a += position * a_pitch[r]
+
     grad_y_offset = _offset(a, a_axes, grad_y_strides[0])
     a_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
         position = start_entries[r] + col // b_pitch[r] % b_shape[r] * step_entries[r]
         a_inside = a_inside & ((position >= 0) & (position < a_shape[r]))
-    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
 
+    grad_y = _load_pair(grad_y_ptr, grad_y_offset, a_inside & col_inside)
     grad_u_real = grad_y[0].to(COMPUTE)
     grad_u_real_2 = tl.where(a_inside, grad_u_real, 0.0)
     grad_u_imag = grad_y[1].to(COMPUTE)
@@ -524,13 +565,13 @@ def _slice_update_complex_jvp(
     a_axes,
     rows,
     A,
+    R: tl.constexpr,
     a_pitch,
     a_shape,
     start_entries,
     step_entries,
-    b_shape,
-    R: tl.constexpr,
     b_pitch,
+    b_shape,
     CONDITION: tl.constexpr,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
@@ -541,8 +582,9 @@ def _slice_update_complex_jvp(
     row = (program % blocks).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     col = (program // blocks).to(tl.int64) * COLS + tl.arange(0, COLS)[None, :]
     row_inside, col_inside = row < rows, col < A
+
+    b = tl.zeros((), tl.int64)
     if tangent_u_ptr is not None:
-        b = tl.full((), 0, tl.int64)
         for r in tl.static_range(R):
             distance = col // a_pitch[r] % a_shape[r] - start_entries[r]
             if not CONDITION:
@@ -550,6 +592,8 @@ def _slice_update_complex_jvp(
                 holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
             source = distance if CONDITION else tl.where(holds, t1, -1)
             b += source * b_pitch[r]
+
+    if tangent_u_ptr is not None:
         tangent_u_offset = _offset(b, b_axes, tangent_u_strides[0])
     b_inside = tl.full((), True, tl.int1)
     for r in tl.static_range(R):
@@ -559,12 +603,12 @@ def _slice_update_complex_jvp(
             holds = _integer_mod(distance, tl.cast(step_entries[r], tl.int64)) == 0
         source = distance if CONDITION else tl.where(holds, t1, -1)
         b_inside = b_inside & ((source >= 0) & (source < b_shape[r]))
+
     if tangent_u_ptr is not None:
         tangent_u = _load_pair(tangent_u_ptr, tangent_u_offset, b_inside & col_inside)
     if tangent_x_ptr is not None:
         tangent_x_offset = _offset(col, a_axes, tangent_x_strides[0])
         tangent_x = _load_pair(tangent_x_ptr, tangent_x_offset, col_inside)
-
     if tangent_u_ptr is not None:
         tangent_u_taken = tangent_u[0].to(COMPUTE)
     if tangent_x_ptr is not None:
@@ -658,13 +702,13 @@ def _forward_bool(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         enable_fp_fusion=True,
         **tiling,
@@ -700,13 +744,13 @@ def _forward_int(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         enable_fp_fusion=True,
         **tiling,
@@ -743,13 +787,13 @@ def _forward(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -791,12 +835,12 @@ def _vjp(call, wanted, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             start_entries,
             step_entries,
             b_shape,
-            R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -814,13 +858,13 @@ def _vjp(call, wanted, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             start_entries,
             b_pitch,
             b_shape,
             step_entries,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -859,13 +903,13 @@ def _jvp(call, x, u, tangent_x, tangent_u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -902,13 +946,13 @@ def _forward_complex(call, save, x, u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,
@@ -949,12 +993,12 @@ def _vjp_complex(call, wanted, grad_y):
             call.merged["A"],
             1,
             A,
+            R,
             a_pitch,
             a_shape,
             start_entries,
             step_entries,
             b_shape,
-            R,
             CONDITION=all(step[r] == 1 for r in range(R)),
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
@@ -971,13 +1015,13 @@ def _vjp_complex(call, wanted, grad_y):
             call.merged["A"],
             1,
             B,
+            R,
             start_entries,
             b_pitch,
             b_shape,
             step_entries,
-            a_shape,
-            R,
             a_pitch,
+            a_shape,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -1015,13 +1059,13 @@ def _jvp_complex(call, x, u, tangent_x, tangent_u):
         call.merged["A"],
         1,
         A,
+        R,
         a_pitch,
         a_shape,
         start_entries,
         step_entries,
-        b_shape,
-        R,
         b_pitch,
+        b_shape,
         CONDITION=all(step[r] == 1 for r in range(R)),
         COMPUTE=call.tl_dtype["real"],
         enable_fp_fusion=True,

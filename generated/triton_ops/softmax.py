@@ -162,14 +162,15 @@ def _softmax_forward_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -180,22 +181,23 @@ def _softmax_forward_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     t1 = 1.0 / total
     y_row = _offset(row, batch_axes, y_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
         y = weight * t1
         _store(y_ptr, y_row + col * y_strides[1], y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -220,15 +222,16 @@ def _softmax_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_piece_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         x_offset = x_row + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, row_inside & col_inside).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -239,13 +242,13 @@ def _softmax_forward_pieces(
         lane_piece_total = lane_piece_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     position = row * pieces + piece
     tl.store(peak_pieces_ptr + position, peak, row_inside)
-    t1 = lane_piece_total * _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
-    piece_total = tl.sum(t1, 1, keep_dims=True)
+    t1 = _exp(peak_so_far - tl.where(_isinf(peak), 0.0, peak), PRECISE)
+    piece_total = tl.sum(lane_piece_total * t1, 1, keep_dims=True)
     tl.store(total_pieces_ptr + position, piece_total, row_inside)
 
 
@@ -276,9 +279,10 @@ def _softmax_forward_join(
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         position = row * pieces + col
         mask = row_inside & col_inside
         peak_pieces = tl.load(peak_pieces_ptr + position, mask)
@@ -292,24 +296,25 @@ def _softmax_forward_join(
         lane_total = lane_total * decay + t1
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     x_row = _offset(row, batch_axes, x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     t2 = 1.0 / total
     y_row = _offset(row, batch_axes, y_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
         weight = _exp(x - peak, PRECISE)
         y = weight * t2
         tl.store(y_ptr + y_row + col * y_strides[1], y, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -364,33 +369,35 @@ def _softmax_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     y_row = _offset(row, batch_axes, y_strides[0])
-    lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
         y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         y = _load(y_ptr, y_row + col * y_strides[1], mask, span).to(COMPUTE)
         grad_y_offset = grad_y_row + col * grad_y_strides[1]
         grad_y = _load(grad_y_ptr, grad_y_offset, mask, span).to(COMPUTE)
         grad_x = y * (grad_y - grad_x_sum)
         _store(grad_x_ptr, grad_x_row + col * grad_x_strides[1], grad_x, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit(do_not_specialize=["pieces"])
@@ -415,19 +422,20 @@ def _softmax_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
-    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
-    y_row = _offset(row, batch_axes, y_strides[0])
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
     piece_start = piece * width
     piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
+    y_row = _offset(row, batch_axes, y_strides[0])
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         y = tl.load(y_ptr + y_row + col * y_strides[1], mask).to(COMPUTE)
         lane_grad_x_sum += tl.where(col_inside, grad_y * y, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     tl.store(grad_x_sum_pieces_ptr + row * pieces + piece, grad_x_sum, row_inside)
@@ -458,29 +466,31 @@ def _softmax_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_x_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < pieces:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, pieces, COLS)
         mask = row_inside & col_inside
         grad_x_sum_pieces = tl.load(grad_x_sum_pieces_ptr + row * pieces + col, mask)
         lane_grad_x_sum += tl.where(col_inside, grad_x_sum_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, N)
     y_row = _offset(row, batch_axes, y_strides[0])
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     grad_x_sum = tl.sum(lane_grad_x_sum, 1, keep_dims=True)
     grad_x_row = _offset(row, batch_axes, grad_x_strides[0])
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, N)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         y = tl.load(y_ptr + y_row + col * y_strides[1], mask).to(COMPUTE)
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         grad_x = y * (grad_y - grad_x_sum)
         tl.store(grad_x_ptr + grad_x_row + col * grad_x_strides[1], grad_x, mask)
-        start += COLS
+        first_col += COLS
 
 
 @triton.jit
@@ -544,14 +554,15 @@ def _softmax_jvp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
-    x_row = _offset(row, batch_axes, x_strides[0])
     lane_total = tl.zeros((ROWS, COLS), COMPUTE)
     peak_so_far = tl.full((ROWS, 1), float("-inf"), COMPUTE)
     lane_peak = tl.full((ROWS, COLS), float("-inf"), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    x_row = _offset(row, batch_axes, x_strides[0])
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         x = _load(x_ptr, x_row + col * x_strides[1], mask, span).to(COMPUTE)
         masked = tl.where(col_inside, x, float("-inf"))
@@ -562,17 +573,18 @@ def _softmax_jvp_wide(
         lane_total = lane_total * decay + _exp(masked - shift, PRECISE)
         peak_so_far = new_peak
         lane_peak = tl.maximum(lane_peak, masked, propagate_nan=tl.PropagateNan.ALL)
-        start += COLS
+        first_col += COLS
 
+    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])
     peak = tl.reduce(lane_peak, 1, _max_of_floats, keep_dims=True)
     total = tl.sum(lane_total * _exp(peak_so_far - peak, PRECISE), 1, keep_dims=True)
     t1 = 1.0 / total
-    lane_tangent_y_sum = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
@@ -581,14 +593,15 @@ def _softmax_jvp_wide(
         y = weight * t1
         t2 = tangent_x * y
         lane_tangent_y_sum += tl.where(col_inside, t2, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y_sum = tl.sum(lane_tangent_y_sum, 1, keep_dims=True)
     tangent_y_row = _offset(row, batch_axes, tangent_y_strides[0])
-    start = _first_column(first_row, N, RAGGED)
-    while start < N:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-        col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED)
+    while first_col < N:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, N, COLS, RAGGED)
+        span = (first_col, N) if RAGGED else None
         mask = row_inside & col_inside
         tangent_x_offset = tangent_x_row + col * tangent_x_strides[1]
         tangent_x = _load(tangent_x_ptr, tangent_x_offset, mask, span).to(COMPUTE)
@@ -598,7 +611,7 @@ def _softmax_jvp_wide(
         t2 = tangent_x * y
         tangent_y = t2 - tangent_y_sum * y
         _store(tangent_y_ptr, tangent_y_row + col * tangent_y_strides[1], tangent_y, mask, span)
-        start += COLS
+        first_col += COLS
 
 
 def _prepare(inputs, axis):

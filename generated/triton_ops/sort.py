@@ -151,10 +151,10 @@ def _sort_bool_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
-    t1 = tl.full((), tl.int64.get_int_max_value(), tl.int64)
-    keys = tl.where(col_inside, tl.where(x, 1, 0), t1)
-    keys, order = _sort_tile(keys, col)
 
+    t1 = tl.where(x, 1, 0)
+    keys = tl.where(col_inside, t1, tl.full((), tl.int64.get_int_max_value(), tl.int64))
+    keys, order = _sort_tile(keys, col)
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -218,9 +218,10 @@ def _sort_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     order = _load(order_ptr, row * N + col, mask, span)
     x_row = _offset(row, batch_axes, x_strides[0])
@@ -254,9 +255,9 @@ def _sort_int_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask)
+
     keys = tl.where(col_inside, x, tl.full((), T.get_int_max_value(), T))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -320,9 +321,10 @@ def _sort_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     order = _load(order_ptr, row * N + col, mask, span)
     x_row = _offset(row, batch_axes, x_strides[0])
@@ -356,9 +358,9 @@ def _sort_forward_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -424,9 +426,10 @@ def _sort_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     order = _load(order_2_ptr, position, mask, span)
@@ -461,9 +464,10 @@ def _sort_vjp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
@@ -492,9 +496,10 @@ def _sort_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
 
@@ -523,9 +528,9 @@ def _sort_jvp_sort(
     x_row = _offset(row, batch_axes, x_strides[0])
     mask = row_inside & col_inside
     x = tl.load(x_ptr + x_row + col * x_strides[1], mask).to(COMPUTE)
+
     keys = tl.where(col_inside, x, float("nan"))
     keys, order = _sort_tile(keys, col)
-
     position = row * N + col
     if order_keys_ptr is not None:
         tl.store(order_keys_ptr + position, keys, mask)
@@ -590,9 +595,10 @@ def _sort_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     order = _load(order_2_ptr, row * N + col, mask, span)
     tangent_x_row = _offset(row, batch_axes, tangent_x_strides[0])

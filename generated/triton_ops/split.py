@@ -183,9 +183,10 @@ def _split_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, cols, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, cols) if RAGGED else None
-    col_inside = _within(start, cols, COLS, RAGGED)
+    first_col = _first_column(first_row, cols, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, cols, COLS, RAGGED)
+    span = (first_col, cols) if RAGGED else None
     if grad_b_ptr is not None:
         grad_b_row = _offset(row, batch_axes, grad_b_strides[0])
         grad_b = tl.load(grad_b_ptr + grad_b_row, row_inside).to(COMPUTE)

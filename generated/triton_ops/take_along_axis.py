@@ -136,9 +136,10 @@ def _take_along_axis_bool_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -178,9 +179,10 @@ def _take_along_axis_int_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -221,9 +223,10 @@ def _take_along_axis_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -252,8 +255,8 @@ def _take_along_axis_vjp_scatter(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -263,16 +266,17 @@ def _take_along_axis_vjp_scatter(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask, span).to(COMPUTE)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -298,9 +302,10 @@ def _take_along_axis_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     mask = row_inside & col_inside
     grad_x = _load(grad_x_2_ptr, row * N + col, mask, span)
 
@@ -331,9 +336,10 @@ def _take_along_axis_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -375,9 +381,10 @@ def _take_along_axis_complex_forward(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -408,8 +415,8 @@ def _take_along_axis_complex_vjp_scatter_1(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -419,17 +426,18 @@ def _take_along_axis_complex_vjp_scatter_1(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     grad_y_real = grad_y[0].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -450,8 +458,8 @@ def _take_along_axis_complex_vjp_scatter_2(
     rows,
     M,
     N,
-    I_2: tl.constexpr,
     COMPUTE: tl.constexpr,
+    I_2: tl.constexpr,
     RAGGED: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -461,17 +469,18 @@ def _take_along_axis_complex_vjp_scatter_2(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     grad_y_row = _offset(row, batch_axes, grad_y_strides[0])
     mask = row_inside & col_inside
     grad_y = _load_pair(grad_y_ptr, grad_y_row + col * grad_y_strides[1], mask)
     idx_row = _offset(row, batch_axes, idx_strides[0])
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
-
     grad_y_imag = grad_y[1].to(COMPUTE)
     idx_2 = idx.to(tl.int64)
+
     has_top_bit = idx_2 < 0
     is_natural = idx >= tl.full((), 0, I_2)
     is_huge = has_top_bit & is_natural
@@ -499,9 +508,10 @@ def _take_along_axis_complex_vjp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, N, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, N) if RAGGED else None
-    col_inside = _within(start, N, COLS, RAGGED)
+    first_col = _first_column(first_row, N, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, N, COLS, RAGGED)
+    span = (first_col, N) if RAGGED else None
     position = row * N + col
     mask = row_inside & col_inside
     grad_x_real = _load(grad_x_real_ptr, position, mask, span)
@@ -534,9 +544,10 @@ def _take_along_axis_complex_jvp(
     first_row, tile = (program % blocks).to(tl.int64) * ROWS, (program // blocks).to(tl.int64)
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
-    start = _first_column(first_row, M, RAGGED) + tile * COLS
-    col, span = start + tl.arange(0, COLS)[None, :], (start, M) if RAGGED else None
-    col_inside = _within(start, M, COLS, RAGGED)
+    first_col = _first_column(first_row, M, RAGGED) + tile * COLS
+    col = first_col + tl.arange(0, COLS)[None, :]
+    col_inside = _within(first_col, M, COLS, RAGGED)
+    span = (first_col, M) if RAGGED else None
     idx_row = _offset(row, batch_axes, idx_strides[0])
     mask = row_inside & col_inside
     idx = _load(idx_ptr, idx_row + col * idx_strides[1], mask, span)
@@ -689,8 +700,8 @@ def _vjp(call, wanted, idx, grad_y):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -807,8 +818,8 @@ def _vjp_complex(call, wanted, idx, grad_y):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,
@@ -827,8 +838,8 @@ def _vjp_complex(call, wanted, idx, grad_y):
         batch,
         M,
         N,
-        I_2=call.tl_dtype["I"],
         COMPUTE=call.tl_dtype["real"],
+        I_2=call.tl_dtype["I"],
         RAGGED=ragged,
         enable_fp_fusion=True,
         **tiling,

@@ -103,20 +103,21 @@ def _weighted_sum_forward(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
     batch = row // D
     x_row = _offset(batch, batch_axes, x_strides[0])
     d = row % D
     w_row = _offset(batch, batch_axes, w_strides[0])
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         x_offset = x_row + d * x_strides[2] + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
         lane_y += tl.where(col_inside, x * w, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -133,8 +134,8 @@ def _weighted_sum_forward_pieces(
     rows,
     K,
     pieces,
-    D,
     width,
+    D,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -145,22 +146,23 @@ def _weighted_sum_forward_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     batch = row // D
     x_row = _offset(batch, batch_axes, x_strides[0])
     d = row % D
     w_row = _offset(batch, batch_axes, w_strides[0])
-    lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         x_offset = x_row + d * x_strides[2] + col * x_strides[1]
         x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         w = tl.load(w_ptr + w_row + col * w_strides[1], mask).to(COMPUTE)
         lane_y += tl.where(col_inside, x * w, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_pieces_ptr + row * pieces + piece, y, row_inside)
@@ -176,12 +178,13 @@ def _weighted_sum_forward_join(
     row_inside = row < rows
 
     lane_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         y_pieces = tl.load(y_pieces_ptr + row * cols + col, row_inside & col_inside)
         lane_y += tl.where(col_inside, y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     y = tl.sum(lane_y, 1, keep_dims=True)
     tl.store(y_ptr + row, y, row_inside)
@@ -255,6 +258,7 @@ def _weighted_sum_vjp_wide(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
     batch = row // K
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     k = row % K
@@ -263,11 +267,11 @@ def _weighted_sum_vjp_wide(
         w = tl.load(w_ptr + w_row + k * w_strides[1], row_inside).to(COMPUTE)
     if grad_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    start = _first_column(first_row, D, RAGGED)
-    while start < D:
-        col, span = start + tl.arange(0, COLS)[None, :], (start, D) if RAGGED else None
-        col_inside = _within(start, D, COLS, RAGGED)
+    first_col = _first_column(first_row, D, RAGGED)
+    while first_col < D:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, D, COLS, RAGGED)
+        span = (first_col, D) if RAGGED else None
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         if grad_w_ptr is not None:
@@ -278,7 +282,7 @@ def _weighted_sum_vjp_wide(
             _store(grad_x_ptr, row * D + col, grad_x, mask, span)
         if grad_w_ptr is not None:
             lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     if grad_w_ptr is not None:
         grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
@@ -296,8 +300,8 @@ def _weighted_sum_vjp_pieces(
     rows,
     D,
     pieces,
-    K,
     width,
+    K,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -308,22 +312,23 @@ def _weighted_sum_vjp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, D)
     batch = row // K
     grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
     x_row = _offset(batch, batch_axes, x_strides[0])
     k = row % K
-    lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, D)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         grad_y = tl.load(grad_y_ptr + grad_y_row + col * grad_y_strides[1], mask).to(COMPUTE)
         x_offset = x_row + k * x_strides[1] + col * x_strides[2]
         x = tl.load(x_ptr + x_offset, mask).to(COMPUTE)
         lane_grad_w += tl.where(col_inside, grad_y * x, 0.0)
-        start += COLS
+        first_col += COLS
 
     grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
     tl.store(grad_w_pieces_ptr + row * pieces + piece, grad_w, row_inside)
@@ -355,33 +360,34 @@ def _weighted_sum_vjp_join(
     piece = tl.program_id(1).to(tl.int64)
 
     lane_grad_w = tl.zeros((ROWS, COLS), COMPUTE)
-    start, end = tl.full((), 0, tl.int64), tl.cast(pieces, tl.int64)
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        mask = row_inside & col_inside
-        if grad_w_ptr is not None:
+    if grad_w_ptr is not None:
+        first_col = tl.zeros((), tl.int64)
+        while first_col < pieces:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, pieces, COLS)
+            mask = row_inside & col_inside
             grad_w_pieces = tl.load(grad_w_pieces_ptr + row * pieces + col, mask)
             lane_grad_w += tl.where(col_inside, grad_w_pieces, 0.0)
-        start += COLS
+            first_col += COLS
 
     if grad_x_ptr is not None:
+        piece_start = piece * width
+        piece_end = tl.minimum(piece_start + width, D)
         batch = row // K
         grad_y_row = _offset(batch, batch_axes, grad_y_strides[0])
         w_row = _offset(batch, batch_axes, w_strides[0])
         k = row % K
         w = tl.load(w_ptr + w_row + k * w_strides[1], row_inside).to(COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, D)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
-        mask = row_inside & col_inside
-        if grad_x_ptr is not None:
+        first_col = piece_start
+        while first_col < piece_end:
+            col = first_col + tl.arange(0, COLS)[None, :]
+            col_inside = _within(first_col, piece_end, COLS)
+            mask = row_inside & col_inside
             grad_y_offset = grad_y_row + col * grad_y_strides[1]
             grad_y = tl.load(grad_y_ptr + grad_y_offset, mask).to(COMPUTE)
             grad_x = grad_y * w
             tl.store(grad_x_ptr + row * D + col, grad_x, mask)
-        start += COLS
+            first_col += COLS
 
     if grad_w_ptr is not None:
         grad_w = tl.sum(lane_grad_w, 1, keep_dims=True)
@@ -412,6 +418,7 @@ def _weighted_sum_jvp(
     row = first_row + tl.arange(0, ROWS)[:, None]
     row_inside = row < rows
 
+    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
     batch = row // D
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -421,10 +428,10 @@ def _weighted_sum_jvp(
     if tangent_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
         tangent_w_row = _offset(batch, batch_axes, tangent_w_strides[0])
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < K:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, K, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < K:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, K, COLS)
         mask = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
@@ -436,9 +443,9 @@ def _weighted_sum_jvp(
             tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, mask).to(COMPUTE)
         t1 = tangent_x * w if tangent_x_ptr is not None else 0.0
-        t2 = tl.cast(t1, COMPUTE) + (x * tangent_w if tangent_w_ptr is not None else 0.0)
-        lane_tangent_y += tl.where(col_inside, t2, 0.0)
-        start += COLS
+        t2 = x * tangent_w if tangent_w_ptr is not None else 0.0
+        lane_tangent_y += tl.where(col_inside, tl.cast(t1, COMPUTE) + t2, 0.0)
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
@@ -459,8 +466,8 @@ def _weighted_sum_jvp_pieces(
     rows,
     K,
     pieces,
-    D,
     width,
+    D,
     COMPUTE: tl.constexpr,
     ROWS: tl.constexpr,
     COLS: tl.constexpr,
@@ -471,6 +478,9 @@ def _weighted_sum_jvp_pieces(
     row_inside = row < rows
     piece = tl.program_id(1).to(tl.int64)
 
+    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
+    piece_start = piece * width
+    piece_end = tl.minimum(piece_start + width, K)
     batch = row // D
     if tangent_x_ptr is not None:
         tangent_x_row = _offset(batch, batch_axes, tangent_x_strides[0])
@@ -480,12 +490,10 @@ def _weighted_sum_jvp_pieces(
     if tangent_w_ptr is not None:
         x_row = _offset(batch, batch_axes, x_strides[0])
         tangent_w_row = _offset(batch, batch_axes, tangent_w_strides[0])
-    lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    piece_start = piece * width
-    piece_end = tl.minimum(piece_start + width, K)
-    start, end = piece_start, piece_end
-    while start < end:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, end, COLS)
+    first_col = piece_start
+    while first_col < piece_end:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, piece_end, COLS)
         mask = row_inside & col_inside
         if tangent_x_ptr is not None:
             tangent_x_offset = tangent_x_row + d * tangent_x_strides[2] + col * tangent_x_strides[1]
@@ -497,9 +505,9 @@ def _weighted_sum_jvp_pieces(
             tangent_w_offset = tangent_w_row + col * tangent_w_strides[1]
             tangent_w = tl.load(tangent_w_ptr + tangent_w_offset, mask).to(COMPUTE)
         t1 = tangent_x * w if tangent_x_ptr is not None else 0.0
-        t2 = tl.cast(t1, COMPUTE) + (x * tangent_w if tangent_w_ptr is not None else 0.0)
-        lane_tangent_y += tl.where(col_inside, t2, 0.0)
-        start += COLS
+        t2 = x * tangent_w if tangent_w_ptr is not None else 0.0
+        lane_tangent_y += tl.where(col_inside, tl.cast(t1, COMPUTE) + t2, 0.0)
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_pieces_ptr + row * pieces + piece, tangent_y, row_inside)
@@ -521,13 +529,14 @@ def _weighted_sum_jvp_join(
     row_inside = row < rows
 
     lane_tangent_y = tl.zeros((ROWS, COLS), COMPUTE)
-    start = tl.zeros((), tl.int64)
-    while start < cols:
-        col, col_inside = start + tl.arange(0, COLS)[None, :], _within(start, cols, COLS)
+    first_col = tl.zeros((), tl.int64)
+    while first_col < cols:
+        col = first_col + tl.arange(0, COLS)[None, :]
+        col_inside = _within(first_col, cols, COLS)
         mask = row_inside & col_inside
         tangent_y_pieces = tl.load(tangent_y_pieces_ptr + row * cols + col, mask)
         lane_tangent_y += tl.where(col_inside, tangent_y_pieces, 0.0)
-        start += COLS
+        first_col += COLS
 
     tangent_y = tl.sum(lane_tangent_y, 1, keep_dims=True)
     tl.store(tangent_y_ptr + row, tangent_y, row_inside)
@@ -580,8 +589,8 @@ def _forward(call, save, x, w):
             batch * D,
             K,
             pieces,
-            D,
             width,
+            D,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -679,8 +688,8 @@ def _vjp(call, wanted, x, w, grad_y):
             batch * K,
             D,
             pieces,
-            K,
             width,
+            K,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
@@ -763,8 +772,8 @@ def _jvp(call, x, w, tangent_x, tangent_w):
             batch * D,
             K,
             pieces,
-            D,
             width,
+            D,
             COMPUTE=call.tl_dtype["real"],
             enable_fp_fusion=True,
             **tiling,
