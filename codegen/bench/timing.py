@@ -32,7 +32,8 @@ class Gpu:
 
         Work that waits for the GPU cannot be captured, and gives None.
         """
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             if _synchronizes(work):

@@ -157,6 +157,9 @@ def _select(condition: Node, a: Guarded, b: Guarded) -> Guarded:
     statics = [_static_part(rest) for rest in rests]
     exists = build.where(condition, *statics) if condition.is_static else build.any_of(statics)
     reached = build.where(condition, *rests)
+    if a.value is b.value and condition.is_static:
+        # The sides differ only in their selects, so those can wait as well.
+        return _merged(shared, a.value, exists).under(reached)
     return _merged(shared, build.where(condition, *values), exists, reached)
 
 
@@ -214,8 +217,8 @@ def _sum(term: Guarded, over: tuple[str, ...]) -> Guarded:
     if not varying:
         return _merged(kept, value)
     # A row's own pass can count its live terms on the way. A product has no such pass.
-    search = somewhere if as_products(terms, over) else build.anywhere
-    return _merged(kept, value, search(build.all_of(varying), over))
+    is_row = as_products(terms, over) is None
+    return _merged(kept, value, somewhere(build.all_of(varying), over, at_any_cost=is_row))
 
 
 def _scatter(updates: Guarded, node: Node) -> Guarded:

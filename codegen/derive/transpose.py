@@ -5,13 +5,30 @@ It is the transpose under the inner product Re(conj(a) * b), which is PyTorch's 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import COMPLEX
 from nuvecgen.codegen.graph.function import Linear
 from nuvecgen.codegen.graph.linearity import seeded_part
 from nuvecgen.codegen.graph.node import Names, Node
+
+
+@dataclass(frozen=True)
+class _Share:
+    """Part of a cotangent. An `if` is differentiated as a branch: its other side gets no zeros."""
+
+    value: Node
+    when: tuple[Node, ...] = ()
+    """The static conditions under which it is sent."""
+
+    def without(self, conditions: Collection[Node]) -> _Share:
+        return _Share(self.value, tuple(own for own in self.when if own not in conditions))
+
+    def selected(self) -> Node:
+        return build.where(build.all_of(self.when), self.value, build.zero_like(self.value))
 
 
 def transpose(
@@ -21,26 +38,67 @@ def transpose(
 
     A name that starts with `prefix` passes from a node to its cotangent.
     """
+    shares: defaultdict[Node, list[_Share]] = defaultdict(list)
     cotangents: dict[Node, Node] = {}
 
-    def send(node: Node, cotangent: Node, domain: frozenset[str]) -> None:
+    def send(node: Node, share: _Share, domain: frozenset[str]) -> None:
         if node.is_seeded:
-            cotangent = build.reduce("sum", cotangent, domain - node.dims)
-            cotangents[node] = _accumulate(cotangents.get(node), cotangent)
+            total = build.reduce("sum", share.value, domain - node.dims)
+            shares[node].append(_Share(total, share.when))
 
     for result, seed in zip(linear.results, seeds, strict=True):
         if result and seed:
-            send(result, seed, seed.dims)
+            send(result, _Share(seed), seed.dims)
     for node in reversed(seeded_part([result for result in linear.results if result])):
-        if node in cotangents:
-            if names.get(node, "").startswith(prefix):
-                names.setdefault(cotangents[node], names[node])
-            for operand, cotangent, domain in _pull_back(node, cotangents[node]):
-                send(operand, cotangent, domain)
+        if not shares[node]:
+            continue
+        share = _total(shares[node])
+        if names.get(node, "").startswith(prefix):
+            names.setdefault(share.value, names[node])
+        if node.op == "seed":
+            cotangents[node] = share.selected()
+        elif node.op == "where" and node.args[0].is_static:
+            for side, holds in zip(node.args[1:], _both_ways(node.args[0]), strict=True):
+                if build.all_of([*share.when, holds]) is not build.FALSE:
+                    send(
+                        side,
+                        _Share(share.value, (*dict.fromkeys((*share.when, holds)),)),
+                        node.dims,
+                    )
+        else:
+            for operand, cotangent, domain in _pull_back(node, share.value):
+                send(operand, _Share(cotangent, share.when), domain)
 
     results = tuple(seed and cotangents.get(seed) for seed in linear.seeds)
     dims = tuple(seed.dims if seed else frozenset() for seed in linear.seeds)
     return Linear(tuple(seeds), results, dims)
+
+
+def _both_ways(condition: Node) -> tuple[Node, Node]:
+    return condition, build.negation(condition)
+
+
+def _total(shares: Sequence[_Share]) -> _Share:
+    """Shares from the two sides of one `if` meet in a choice, and all others in a sum."""
+    shared = tuple(own for own in shares[0].when if all(own in other.when for other in shares))
+    rest = [share.without(shared) for share in shares]
+    total: Node | None = None
+    while rest:
+        term, taken = rest[0].value, rest[:1]
+        if rest[0].when:
+            ways = _both_ways(rest[0].when[0])
+            sides = [[share for share in rest if holds in share.when] for holds in ways]
+            chosen, other = (
+                _total([share.without(ways) for share in side]).selected()
+                if side
+                else build.zero_like(term)
+                for side in sides
+            )
+            term, taken = build.where(ways[0], chosen, other), [*sides[0], *sides[1]]
+        total = _accumulate(total, term)
+        rest = [share for share in rest if not any(share is own for own in taken)]
+    assert total is not None
+    return _Share(total, shared)
 
 
 def _accumulate(total: Node | None, term: Node) -> Node:

@@ -8,7 +8,7 @@ from nuvecgen.codegen.graph.dtypes import REAL
 from nuvecgen.codegen.graph.node import Node, dim_name
 from nuvecgen.codegen.kernel.function import Kernel
 
-_CONDITION_WORDS = {
+CONDITION_WORDS = {
     "equal": "is",
     "not_equal": "is_not",
     "less": "below",
@@ -60,7 +60,7 @@ def flag_hint(flag: Node) -> str:
     if condition.op == "param":
         return condition.name
     sides = [arg.args[0] if arg.op == "convert" else arg for arg in condition.args]
-    if condition.op not in _CONDITION_WORDS or any(side.args for side in sides):
+    if condition.op not in CONDITION_WORDS or any(side.args for side in sides):
         return "condition"
     if condition.op in ("greater", "not_equal") and build.is_const(sides[1], 0):
         return f"use_{dim_name(sides[0].name)}"
@@ -68,5 +68,5 @@ def flag_hint(flag: Node) -> str:
         dim_name(side.name) or str(side.value).removesuffix(".0").replace("-", "minus_")
         for side in sides
     )
-    name = f"{left}_{_CONDITION_WORDS[condition.op]}_{right}"
+    name = f"{left}_{CONDITION_WORDS[condition.op]}_{right}"
     return name if name[0].isalpha() else f"is_{name}"

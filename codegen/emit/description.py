@@ -6,8 +6,11 @@ import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from nuvecgen.codegen.emit.identifiers import ascii_name
 from nuvecgen.codegen.graph.dtypes import kind_of
 from nuvecgen.codegen.graph.function import Signature
+from nuvecgen.codegen.graph.program import seed_prefix
+from nuvecgen.codegen.schedule.names import UniqueNames
 from nuvecgen.codegen.schedule.plan import Plan, Plans, Stage
 
 _PROSE_WIDTH = 96
@@ -106,12 +109,20 @@ def overview(compiled: Compiled, escape: Callable[[str], str] = str) -> list[str
 
 
 def kernel_names(prefix: str, plan: Plan) -> list[str]:
-    """A name for each stage, numbered only where two would otherwise share one."""
-    names = ["_".join(filter(None, (prefix, plan.mode, stage.role))) for stage in plan.stages]
-    return [
-        f"{name}_{names[: at + 1].count(name)}" if names.count(name) > 1 else name
-        for at, name in enumerate(names)
-    ]
+    """A name for each stage. Where its role does not tell it from another, what it writes does."""
+    roles, names = [stage.role for stage in plan.stages], UniqueNames(())
+
+    def name(stage: Stage) -> str:
+        parts = [plan.mode, stage.role]
+        if roles.count(stage.role) > 1:
+            buffers = [write.buffer for write in stage.writes]
+            own = dict.fromkeys(b.name for b in [b for b in buffers if b.like] or buffers[:1])
+            written = ascii_name("_".join([*own][:2])).removesuffix(f"_{stage.role}")
+            is_clear = plan.mode in ("vjp", "jvp") and written.startswith(seed_prefix(plan.mode))
+            parts = [written, stage.role] if is_clear else [plan.mode, written, stage.role]
+        return "_".join(filter(None, (prefix, *parts)))
+
+    return [names.new(name(stage)) for stage in plan.stages]
 
 
 def kernel_summary(stage: Stage, unit: str) -> str:

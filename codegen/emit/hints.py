@@ -1,36 +1,107 @@
-"""What to call a value of a kernel."""
+"""What to call a value of a kernel that its author did not name."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from nuvecgen.codegen.emit.arguments import CONDITION_WORDS
 from nuvecgen.codegen.emit.code import Code
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.dtypes import INDEX
+from nuvecgen.codegen.graph.dtypes import BOOL, INDEX
 from nuvecgen.codegen.graph.node import Node, walk
-from nuvecgen.codegen.kernel.axes import COL
+from nuvecgen.codegen.kernel.axes import (
+    COL,
+    DEPTH_T,
+    FEATURE_T,
+    ROW,
+    TILE_AXES,
+    inside,
+)
 from nuvecgen.codegen.kernel.binding import READS, wrapped_read
 from nuvecgen.codegen.kernel.function import Kernel
+from nuvecgen.codegen.kernel.tree import Store, Update, descend, operands_of
+
+_LONGEST = 32
+_NOUNS = {"add": "sum", "subtract": "difference", "multiply": "term", "divide": "ratio"}
+_NOUNS |= {"where": "choice", "shift_left": "shifted", "shift_right": "shifted", "convert": "cast"}
+_NOUNS |= dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), "bits")
 
 
-def hint(node: Node, kernel: Kernel, scope: Mapping[Node, Code]) -> str:
-    """A name, or nothing if only a number will do."""
-    load = wrapped_read(node) or node
-    if name := kernel.names.get(node):
-        return name
-    if load.op in READS:
-        return kernel.names.get(load, load.name)
+class Hints:
+    def __init__(self, kernel: Kernel) -> None:
+        self.names = kernel.names
+        self.purposes: dict[Node, str] = {}
+        """For each value, the name of a nearby one that it leads to."""
+        for statement, _ in reversed([*descend(kernel.body)]):
+            if isinstance(statement, Store):
+                self.purposes |= dict.fromkeys(operands_of(statement), statement.buffer.name)
+            elif isinstance(statement, Update):
+                name = self.names.get(statement.state, "total").removesuffix("_so_far")
+                self.purposes[statement.value] = name.removeprefix("lane_")
+        for node in reversed(kernel.nodes):
+            own = node.name if node.op in (*READS, "run") else self.names.get(node)
+            self.purposes |= dict.fromkeys(node.args, own or self.purposes.get(node, "value"))
+
+    def of(self, node: Node, scope: Mapping[Node, Code]) -> list[str]:
+        """The best first."""
+        read = wrapped_read(node) or node
+        if read.op in READS:
+            name = self.names.get(node) or self.names.get(read, read.name)
+            return _either_way(name, node)
+        if name := self.names.get(node):
+            return _either_way(name, node)
+        purpose = self.purposes.get(node, "value")
+        if is_address(node):
+            return _address(node, purpose)
+        labels = [_label(arg, scope) for arg in node.args]
+        found = [*(_conditions if node.type == BOOL else _values)(node, labels, purpose)]
+        return [hint for hint in found if len(hint) <= _LONGEST] or [found[-1].rpartition("_")[2]]
+
+
+def is_address(node: Node) -> bool:
+    return node.op == "offset" or (node.type == INDEX and node.op in ("add", "multiply"))
+
+
+def _either_way(name: str, node: Node) -> list[str]:
+    """A product may need one value both as it is and transposed."""
+    return [name, f"{name}_t"] if node.dims & {DEPTH_T, FEATURE_T} else [name]
+
+
+def _label(node: Node, scope: Mapping[Node, Code]) -> str:
+    if node.op == "const":
+        return {0: "zero", 1: "one"}.get(node.value, "")
+    return scope[node].text if node in scope and scope[node].text.isidentifier() else ""
+
+
+def _address(node: Node, purpose: str) -> list[str]:
+    leaves = walk([node], lambda n: n.args if n.op in ("add", "multiply") else ())
+    buffer = next((leaf.name for leaf in leaves if leaf.op in ("offset", "stride")), None)
+    axes = sorted(node.dims & TILE_AXES)
+    part = "base" if not axes else "offset" if axes[1:] or axes == [COL] else axes[0]
+    own = _either_way(f"{buffer or purpose}_{part}", node)
+    # Several buffers that lie alike share one offset, which is then none's own.
+    return own if buffer else ["offset" if part == "offset" else f"{part}_offset", *own]
+
+
+def _conditions(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
+    terms = build.terms("and", node)
+    if node.op in CONDITION_WORDS and all(labels):
+        yield f"{labels[0]}_{CONDITION_WORDS[node.op]}_{labels[1]}"
+    elif len(labels) == 1 and labels[0]:
+        yield f"not_{labels[0]}" if node.op == "not" else f"{labels[0]}_{node.op}"
+    elif {*terms} == {inside(ROW), inside(COL)}:
+        yield "inside"
+    elif {term.op for term in terms} == {"greater_equal", "less"}:
+        yield from ("in_range", f"{purpose}_in_range")
+    is_mask = any(term.op == "inside" for term in terms) or node.op == "and"
+    yield from _either_way(f"{purpose}_{'mask' if is_mask else 'test'}", node)
+
+
+def _values(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
     if node.op == "fold":
-        return "all_hold" if node.name == "all" else "total"
-    if node.op == "offset":
-        return f"{node.name}_{'offset' if COL in node.dims else 'row'}"
-    if node.type == INDEX and node.op in ("add", "multiply"):
-        leaves = walk([node], lambda n: n.args if n.op in ("add", "multiply") else ())
-        strided = next((leaf for leaf in leaves if leaf.op in ("offset", "stride")), None)
-        return f"{strided.name}_offset" if strided else "position"
-    if node.type.kind == "bool":
-        terms = {term.op for term in build.terms("and", node)}
-        is_range = terms == {"greater_equal", "less"}
-        return "mask" if "inside" in terms else "in_range" if is_range else "holds"
-    operand = scope.get(node.args[0]) if len(node.args) == 1 else None
-    return f"{node.op}_{operand.text}" if operand and operand.text.isidentifier() else ""
+        yield "total"
+    elif node.op == "where" and node.args[2].op == "const" and labels[1]:
+        yield f"{labels[1]}_masked"
+    elif len(labels) == 1 and labels[0]:
+        yield f"{labels[0]}_cast" if node.op == "convert" else f"{node.op}_{labels[0]}"
+    yield f"{purpose}_{node.name if node.op == 'reduce' else _NOUNS.get(node.op, node.op)}"

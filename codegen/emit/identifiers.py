@@ -25,16 +25,28 @@ def ascii_name(name: str) -> str:
 
 class Identifiers:
     def __init__(self, reserved: Iterable[str], forbidden: str = r"(?!)") -> None:
-        self._numbered = UniqueNames(reserved)
+        self._lasting = set(reserved)
+        self._ever = UniqueNames(self._lasting)
         self._forbidden = re.compile(forbidden)
         self._known: dict[Hashable, str] = {}
-        self._temporaries = 0
+        self.locals = UniqueNames(())
+        """Those that are in scope. A name may be given again once its block has ended."""
 
     def get(self, key: Hashable, hint: str) -> str:
-        """The identifier of `key`. With no hint it is a numbered temporary."""
+        """The identifier of `key`, throughout the function."""
         if key not in self._known:
-            self._temporaries += not hint
-            stem = ascii_name(hint) if hint else f"t{self._temporaries}"
-            stem = f"the_{stem}" if self._forbidden.fullmatch(stem) else stem
-            self._known[key] = self._numbered.new(stem)
+            self._known[key] = self._ever.new(self._stem(hint))
+            self._lasting.add(self._known[key])
         return self._known[key]
+
+    def local(self, hints: Iterable[str]) -> str:
+        """The first of the hints that is free, or else the first with a number."""
+        stems = [*map(self._stem, hints)]
+        self.locals.taken |= self._lasting
+        name = self.locals.new(next((s for s in stems if s not in self.locals.taken), stems[0]))
+        self._ever.taken.add(name)
+        return name
+
+    def _stem(self, hint: str) -> str:
+        stem = ascii_name(hint)
+        return f"the_{stem}" if self._forbidden.fullmatch(stem) else stem

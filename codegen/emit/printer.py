@@ -10,15 +10,17 @@ from string import Template
 
 from nuvecgen.codegen.emit.arguments import Arguments
 from nuvecgen.codegen.emit.code import Code
-from nuvecgen.codegen.emit.hints import hint
+from nuvecgen.codegen.emit.hints import Hints, is_address
 from nuvecgen.codegen.emit.text import WIDTH
 from nuvecgen.codegen.graph import build, lists
 from nuvecgen.codegen.graph.conditions import Need
 from nuvecgen.codegen.graph.node import Node, walk
 from nuvecgen.codegen.graph.primitive import Primitives
+from nuvecgen.codegen.kernel.axes import TILE_AXES
 from nuvecgen.codegen.kernel.binding import READS, can_name, wrapped_read
 from nuvecgen.codegen.kernel.function import Kernel
 from nuvecgen.codegen.kernel.tree import Block, Branch, Let, Start, Statement, loops
+from nuvecgen.codegen.schedule.names import UniqueNames
 
 Definitions = Mapping[str, str]
 """The variables that a block can have, and the value of each. A value may use earlier ones as
@@ -33,6 +35,7 @@ class Printer(ABC):
     def __init__(self, kernel: Kernel, arguments: Arguments, primitives: Primitives) -> None:
         self.kernel, self.arguments, self.primitives = kernel, arguments, primitives
         self.identifiers = arguments.identifiers
+        self.hints = Hints(kernel)
         self.scope: dict[Node, Code] = {}
         self.settled: Need = kernel.settled
         self.free: dict[str, None] = {}
@@ -103,7 +106,7 @@ class Printer(ABC):
 
     def variable(self, state: Node) -> str:
         """Brings a variable into scope."""
-        self.scope[state] = Code(self.identifiers.get(state, hint(state, self.kernel, self.scope)))
+        self.scope[state] = Code(self.identifiers.local(self.hints.of(state, self.scope)))
         return self.scope[state].text
 
     def code(self, root: Node, taken: int = 0) -> Code:
@@ -115,10 +118,10 @@ class Printer(ABC):
         return self.scope[root]
 
     def name(self, node: Node) -> None:
-        code = self.code(node, len(hint(node, self.kernel, self.scope)))
+        code = self.code(node, len(self.hints.of(node, self.scope)[0]))
         if self._can_name(node):
             self._inlined.remove(node)
-            name = self.identifiers.get(node, hint(node, self.kernel, self.scope))
+            name = self.identifiers.local(self.hints.of(node, self.scope))
             self.scope[node] = self.declare(name, node, code)
 
     def fitting(self, line: Callable[[], str], nodes: Sequence[Node], room: int) -> str:
@@ -156,8 +159,13 @@ class Printer(ABC):
         self._lines, self.free, indent = [], {}, self.indent * is_indented
         self.settled += tuple(build.terms("and", settled))
         self.margin += len(indent)
+        names = self.identifiers.locals
+        # In Python, a name that is given in a branch outlives it.
+        if settled is build.TRUE:
+            self.identifiers.locals = UniqueNames(names.taken)
         lines: list[str] = []
         yield lines
+        self.identifiers.locals = names
         lines += (indent + line for line in (*self._declarations(definitions or {}), *self.lines()))
         free = self.free
         self.scope, self._inlined, self.settled, self.margin, self._lines, self.free = outer
@@ -199,11 +207,19 @@ class Printer(ABC):
 
         is_nested = bool(self.unsettled(self.kernel.need.get(node, ())))
         room = WIDTH - self.margin - len(self.indent) * is_nested - max(taken + 2, 12)
-        self.fitting(lambda: spelled().text, operands, room)
+        # An address is split only where it gains an axis, so that each part means something.
+        parts = [
+            own for own in operands if not is_address(node) or _tile_axes(own) != _tile_axes(node)
+        ]
+        self.fitting(lambda: spelled().text, parts, room)
         return spelled()
 
     def _can_name(self, node: Node) -> bool:
         return node in self._inlined and can_name(node) and not self.scope[node].text.isidentifier()
+
+
+def _tile_axes(node: Node) -> frozenset[str]:
+    return node.dims & TILE_AXES
 
 
 def _is_read(node: Node) -> bool:

@@ -268,6 +268,10 @@ def where(condition: Node, a: Node, b: Node) -> Node:
     if a.type == BOOL and (not condition.is_static or (a.is_static and b.is_static)):
         if a is TRUE or b is TRUE:
             return any_of([condition, b] if a is TRUE else [negation(condition), a])
+        for holds, wide, narrow in ((condition, a, b), (negation(condition), b, a)):
+            if {*terms("or", narrow)} < {*terms("or", wide)}:
+                more = (term for term in terms("or", wide) if term not in terms("or", narrow))
+                return any_of([narrow, all_of([holds, any_of(more)])])
         return any_of([all_of([condition, a]), all_of([negation(condition), b])])
     return make("where", (condition, a, b), a.type)
 

@@ -41,6 +41,14 @@ class Margin:
         weights.update({build.size(dim): slope, _ONE: -slope})
         return replace(self, weights={term: weight for term, weight in weights.items() if weight})
 
+    def without(self, dim: str, other: Margin) -> Margin:
+        """Where this one grows along `dim` and the other falls: what must hold if both do."""
+        index, weights = build.index(dim), Counter[Node]()
+        for own, scale in ((self, -other.weights[index]), (other, self.weights[index])):
+            weights.update({term: weight * scale for term, weight in own.weights.items()})
+        is_exact = build.all_of([self.is_exact, other.is_exact])
+        return Margin({term: weight for term, weight in weights.items() if weight}, is_exact)
+
     def value(self, sign: int = 1, plus: int = 0) -> Node:
         weights = Counter({term: sign * weight for term, weight in self.weights.items()})
         weights[_ONE] = weights.pop(_ONE, 0) + plus

@@ -2,49 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.cost import is_operation
-from nuvecgen.codegen.graph.margins import margin_of
+from nuvecgen.codegen.graph.margins import Margin, margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 
 # A random mask takes more, and no one can rely on it to drop a whole row.
 _MOST_OPERATIONS = 16
+# Each dimension that is eliminated can square their number.
+_MOST_ORDERINGS = 6
+
+_Gated = tuple[Node, Margin]
+"""A static condition, and an ordering that must hold under it."""
 
 
-def somewhere(condition: Node, over: Collection[str]) -> Node:
-    """True wherever `condition` holds at some position along `over`, and seldom elsewhere."""
-    dims = condition.dims.intersection(over)
+def somewhere(condition: Node, over: Collection[str], *, at_any_cost: bool = False) -> Node:
+    """True wherever `condition` holds at some position along `over`.
+
+    Orderings of positions are solved, and other masks searched. Unless `at_any_cost`, a test that
+    is not worth a search counts as true.
+    """
+    dims = sorted(condition.dims.intersection(over))
     if not dims:
         return condition
-    if condition.op == "where" and condition.args[0].is_static:
-        choice, *sides = condition.args
-        return build.where(choice, *(somewhere(side, dims) for side in sides))
-    if len(terms := build.terms("and", condition)) > 1:
-        return build.all_of(somewhere(term, dims) for term in terms)
-    if len(terms := build.terms("or", condition)) > 1:
-        # As a static choice, the rest costs nothing in a call that has no such mask.
+    if condition.op == "or" and len(terms := build.terms("or", condition)) > 1:
         settled = build.any_of(term for term in terms if term.is_static)
-        rest = build.any_of(somewhere(term, dims) for term in terms if not term.is_static)
-        return build.where(settled, build.TRUE, rest)
-    return _at_best_corner(condition, dims) or _searched(condition, dims)
+        rest = (somewhere(t, dims, at_any_cost=at_any_cost) for t in terms if not t.is_static)
+        return build.where(settled, build.TRUE, build.any_of(rest))
+
+    fixed: list[Node] = []
+    orderings: list[_Gated] = []
+    searched, needs_search = [], build.FALSE
+    for when, test in _tests(condition, build.TRUE):
+        gated, margin = build.where(when, test, build.TRUE), margin_of(test)
+        if test.dims.isdisjoint(dims):
+            fixed.append(gated)
+        elif margin and None not in map(margin.slope, dims) and len(orderings) < _MOST_ORDERINGS:
+            orderings.append((when, margin))
+            searched.append(gated)
+        elif at_any_cost or _is_worth_a_search(test):
+            searched.append(gated)
+            needs_search = build.any_of([needs_search, when])
+    mask = build.all_of(searched)
+    found = build.anywhere(mask, dims if at_any_cost else mask.dims.intersection(dims))
+    return build.all_of([*fixed, build.where(needs_search, found, _solved(orderings, dims))])
 
 
-def _at_best_corner(test: Node, over: Collection[str]) -> Node | None:
-    margin = margin_of(test)
-    for dim in sorted(over):
-        if margin is None or (slope := margin.slope(dim)) is None:
-            return None
-        margin = margin.at(dim, is_last=slope > 0)
-    return margin and build.any_of([margin.holds(), build.negation(margin.is_exact)])
+def _tests(condition: Node, when: Node) -> Iterator[tuple[Node, Node]]:
+    """What must hold, each under a static condition."""
+    for term in build.terms("and", condition):
+        if term.op == "where" and term.args[0].is_static:
+            choice, chosen, other = term.args
+            yield from _tests(chosen, build.all_of([when, choice]))
+            yield from _tests(other, build.all_of([when, build.negation(choice)]))
+        else:
+            yield when, term
 
 
-def _searched(condition: Node, over: Collection[str]) -> Node:
-    """A mask that is worked out from a product, such as a relu's, is not worth a pass: it has
-    read the very values that it could hide."""
-    nodes = walk([condition], lambda node: node.args if node.dims >= condition.dims else ())
-    wide = [node for node in nodes if node.dims >= condition.dims]
+def _solved(orderings: Sequence[_Gated], over: Sequence[str]) -> Node:
+    """Fourier-Motzkin elimination: each lower bound must lie below each upper one."""
+    for dim in over:
+        slopes = [(when, margin, margin.slope(dim) or 0) for when, margin in orderings]
+        orderings = [(when, margin.at(dim, is_last=slope > 0)) for when, margin, slope in slopes]
+        orderings += [
+            (build.all_of([when, also]), lower.without(dim, upper))
+            for when, lower, rise in slopes
+            for also, upper, fall in slopes
+            if rise > 0 > fall
+        ]
+    tests = ((when, [own.holds(), build.negation(own.is_exact)]) for when, own in orderings)
+    return build.all_of(build.where(when, build.any_of(ways), build.TRUE) for when, ways in tests)
+
+
+def _is_worth_a_search(test: Node) -> bool:
+    """One that is worked out from a product, as a relu's is, has read the values it could hide."""
+    nodes = walk([test], lambda node: node.args if node.dims >= test.dims else ())
+    wide = [node for node in nodes if node.dims >= test.dims]
     is_given = not any(node.op in BARRIERS for node in wide)
-    is_cheap = sum(map(is_operation, wide)) <= _MOST_OPERATIONS
-    return build.anywhere(condition, over) if is_given and is_cheap else build.TRUE
+    return is_given and sum(map(is_operation, wide)) <= _MOST_OPERATIONS

@@ -82,15 +82,14 @@ class _Sides:
     def _side_of(self, factor: Node) -> int | None:
         return None if factor.dims.isdisjoint(self.over) else int(not factor.dims <= self.dims[0])
 
-    def _mask(self, side: int, test: Node, selected: Node) -> Node:
+    def _mask(self, side: int, tests: Sequence[Node], selected: Node) -> Node:
         """Zero times NaN is NaN, so a mask goes to every side that has a factor under it."""
-        if test.dims.isdisjoint(self.over):
-            return build.TRUE
+        tests = [test for test in tests if not test.dims.isdisjoint(self.over)]
         covered = {self._side_of(f) for f in factors(selected, self.over) if f.type == REAL}
         if side in covered:
-            return somewhere(test, test.dims - self.dims[side])
-        is_done = 1 - side in covered and test.dims <= self.dims[1 - side]
-        return test if self._side_of(test) == side and not is_done else build.TRUE
+            return somewhere(build.all_of(tests), self.dims[1 - side] - self.dims[side])
+        done = self.dims[1 - side] if 1 - side in covered else frozenset()
+        return build.all_of(t for t in tests if self._side_of(t) == side and not t.dims <= done)
 
 
 def _is_small(term: Node, over: Sequence[str]) -> bool:
@@ -115,7 +114,7 @@ def varying_part(term: Node, over: Sequence[str]) -> Node:
     def varies(factor: Node) -> bool:
         return not factor.dims.isdisjoint(over)
 
-    return _part(term, over, varies, lambda test, _: test if varies(test) else build.TRUE)
+    return _part(term, over, varies, lambda tests, _: build.all_of(filter(varies, tests)))
 
 
 def factors(term: Node, over: Sequence[str]) -> list[Node]:
@@ -149,12 +148,12 @@ def _part(
     term: Node,
     over: Sequence[str],
     is_own: Callable[[Node], bool],
-    mask: Callable[[Node, Node], Node],
+    mask: Callable[[Sequence[Node], Node], Node],
     *,
     start: Node = _ONE,
     is_signed: bool = True,
 ) -> Node:
-    """`start` times some of the factors. `mask` gives what stays of each test of a `where`, which
+    """`start` times some of the factors. `mask` gives what stays of the tests of a `where`, which
     it is shown with the value that is selected."""
 
     def part(node: Node, start: Node) -> Node:
@@ -170,8 +169,7 @@ def _part(
             return build.negative(rest) if is_signed else rest
         if node.op == "divide":
             return build.apply("divide", rest, node.args[1]) if is_own(node.args[1]) else rest
-        tests = (mask(test, operands[0]) for test in build.terms("and", _holds(node)))
-        return build.where(build.all_of(tests), rest, build.ZERO)
+        return build.where(mask(build.terms("and", _holds(node)), operands[0]), rest, build.ZERO)
 
     return part(term, start)
 
@@ -184,10 +182,11 @@ def _scaled(term: Node, over: Sequence[str], total: Node) -> Node:
     def is_own(factor: Node) -> bool:
         return factor.type == REAL and factor.dims.isdisjoint(over)
 
-    def mask(test: Node, selected: Node) -> Node:
+    def mask(tests: Sequence[Node], selected: Node) -> Node:
         """A sum whose every term is dropped is zero, whatever its factors hold."""
         is_covered = any(is_own(own) and not own.is_host for own in factors(selected, over))
-        return somewhere(test, over) if is_covered and test not in selects else build.TRUE
+        varying = build.all_of(test for test in tests if test not in selects)
+        return somewhere(varying, over) if is_covered else build.TRUE
 
     scaled = _part(term, over, is_own, mask, start=total, is_signed=False)
     if any(factor.type == REAL and factor.op != "const" for factor in outside):

@@ -14,6 +14,7 @@ ROW, COL, LANE = "row", "col", "lane"
 KEPT, STRIP, TILE, PIECE = "kept", "strip", "tile", "piece"
 DEPTH, DEPTH_T, FEATURE, FEATURE_T = "depth", "depth_t", "feature", "feature_t"
 MATRIX, LAP, FIRST_ROW, LAST_ROW = "matrix", "lap", "first_row", "last_row"
+TILE_AXES = frozenset((ROW, COL, DEPTH, DEPTH_T, FEATURE, FEATURE_T))
 SPAN = "span"
 """The columns that a thread holds at one time, in arrays."""
 

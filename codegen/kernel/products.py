@@ -249,7 +249,10 @@ class _Products:
         for bound in found:
             row = axes.LAST_ROW if bound.is_end == bound.grows_with_row else axes.FIRST_ROW
             layout = self._layout((rows, build.index(row)))
-            edge, is_exact = (self._lower(layout, node) for node in (bound.edge, bound.is_exact))
+            edge, is_exact = (
+                self._lower(layout, node) for node in (bound.edge, bound.margin.is_exact)
+            )
+            self.names |= {is_exact: "cannot_wrap", build.negation(is_exact): "may_wrap"}
             own = ends if bound.is_end else firsts
             own.append(build.where(bound.when, build.where(is_exact, edge, own[0]), own[0]))
         start = reduce(partial(build.apply, "maximum"), dict.fromkeys(firsts))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from nuvecgen.codegen.graph import build
-from nuvecgen.codegen.graph.margins import margin_of
+from nuvecgen.codegen.graph.margins import Margin, margin_of
 from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 
 
@@ -17,14 +17,24 @@ class Bound:
     """Under a static condition, no term counts from `edge` on, or before it."""
 
     when: Node
-    is_exact: Node
-    """Its integers are too small to wrap around. With larger ones, nothing is skipped."""
+    margin: Margin
+    """The ordering that gives it. Where that is not exact, nothing is skipped."""
     is_end: bool
     edge: Node
     grows_with_row: bool
 
 
-def bounds(totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]) -> Iterator[Bound]:
+def bounds(totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]) -> list[Bound]:
+    found = [*_all_bounds(totals, row, depth, batch)]
+    # What holds for the row that reaches furthest adds nothing to what holds for each row.
+    rises = [(own, own.margin.slope(row)) for own in found]
+    loosest = [(own.when, own.margin.at(row, is_last=rise > 0)) for own, rise in rises if rise]
+    return [own for own in found if (own.when, own.margin) not in loosest]
+
+
+def _all_bounds(
+    totals: Sequence[Node], row: str, depth: str, batch: Sequence[str]
+) -> Iterator[Bound]:
     terms = walk(
         (a for total in totals for a in total.args), lambda n: () if n.op in BARRIERS else n.args
     )
@@ -47,8 +57,8 @@ def _bound(needed: Node, when: Node, row: str, depth: str) -> Bound | None:
         return None
     first = margin.at(depth, is_last=False)
     if step == -1:
-        return Bound(when, margin.is_exact, True, first.value(plus=1), rise > 0)
-    return Bound(when, margin.is_exact, False, first.value(sign=-1), rise < 0)
+        return Bound(when, margin, True, first.value(plus=1), rise > 0)
+    return Bound(when, margin, False, first.value(sign=-1), rise < 0)
 
 
 class _Assuming:

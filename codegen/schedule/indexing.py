@@ -13,7 +13,7 @@ from nuvecgen.codegen.schedule.plan import INNER, OUTER
 _MOST_MOVED = 500
 
 
-def at_positions(root: Node, at: Mapping[str, Node]) -> Node:
+def at_positions(root: Node, at: Mapping[str, Node], names: Names | None = None) -> Node:
     """`take(root, at)`, pushed down to tensors and barriers so that nothing is stored for it."""
 
     def is_leaf(node: Node) -> bool:
@@ -35,7 +35,7 @@ def at_positions(root: Node, at: Mapping[str, Node]) -> Node:
             return build.take(node.args[0], {**at, **dict(zip(node.over, args[1:], strict=True))})
         return build.rebuild(node, args)
 
-    new = rewrite([root], rule, within=lambda node: varies(node) and not is_leaf(node))
+    new = rewrite([root], rule, names, within=lambda node: varies(node) and not is_leaf(node))
     return moved(root)
 
 
@@ -60,7 +60,7 @@ def push_down_takes(
 
     def pushed(node: Node, args: list[Node]) -> Node:
         if node.op == "take":
-            return at_positions(args[0], dict(zip(node.over, args[1:], strict=True)))
+            return at_positions(args[0], dict(zip(node.over, args[1:], strict=True)), names)
         if node.op == "stack":
             return _select_by_index(node.name, args)
         return build.rebuild(node, args)

@@ -195,6 +195,7 @@ HEADS = (floats(1, 2, Q, D), floats(1, 1, K, D), floats(1, 1, K, D, seed=1))
         (KEEP, {}, KEEP[None, :].repeat(Q, 0)),
         (BOTH, {}, BOTH),
         (KEEP, {"causal": True}, KEEP & (AHEAD <= 0)),
+        (BOTH | (AHEAD > 0), {"causal": True}, BOTH & (AHEAD <= 0)),
         (None, {"causal": True, "window": 4}, (AHEAD <= 0) & (AHEAD > -4)),
     ],
 )
@@ -252,3 +253,27 @@ def test_a_class_of_probability_zero_adds_no_divergence(target, log_target):
     gradients = op.vjp(inputs, [np.ones(1, np.float32)], log_target=log_target)
     assert_close(gradients[0], -probabilities)
     assert np.isfinite(gradients[1]).all()
+
+
+@pytest.mark.parametrize("is_real", ["index(K) >= start", "keep"])
+def test_left_padding_under_a_causal_mask(make, is_real):
+    op = make(f"""
+        op: left_padded
+        inputs:
+          q: T[B, Q, D]
+          k: T[B, K, D]
+          v: T[B, K, E]
+          start: int32[B]
+          keep: bool[B, K]
+        outputs:
+          y: T[B, Q, E]
+        forward: |
+          is_seen = (index(K) <= index(Q)) & ({is_real})
+          y = sum(where(is_seen, tanh(sum(q * k, D)) * v, 0), K)
+    """)
+    start = np.int32([5, 0])
+    keep = np.arange(Q) >= start[:, None]
+    is_seen = torch.tensor(np.tri(Q, dtype=bool) & keep[:, None])
+    clean = (*(floats(2, Q, D, seed=seed) for seed in range(3)), start, keep)
+    dropped = dict.fromkeys(range(3), ~keep[..., None])
+    assert_unharmed(op, lambda q, k, v, *_: ((q @ k.mT).tanh() * is_seen) @ v, clean, dropped)

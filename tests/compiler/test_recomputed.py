@@ -14,7 +14,7 @@ Q, K, D = 70, 67, 16
 
 
 def chain(*lines):
-    return f"""
+    return """
         op: chain
         inputs:
           q: T[H, Q, D]

@@ -194,7 +194,6 @@ def _launch(function: HostFunction, stage: Stage, kernel: KernelText, may_fuse: 
             if stage.contraction
             else []
         ),
-        f"enable_fp_fusion={function.code(may_fuse).text}",
         "**tiling",
     ]
     lines, shape = [], f"{extents['rows'].text}, {extents[arguments.cols].text}"
@@ -208,6 +207,8 @@ def _launch(function: HostFunction, stage: Stage, kernel: KernelText, may_fuse: 
     if kernel.asks_precision or _BY_PRECISION in tiling:
         lines.append(f"precise = {_is_precise(kernel)}")
     lines.append(f"grid, tiling = {tiling}")
+    if may_fuse is not build.TRUE:
+        lines.append(f'tiling = tiling | {{"enable_fp_fusion": {function.code(may_fuse).text}}}')
     launch = f"call.launch({kernel.name}, grid, {', '.join(values)})"
     if stage.is_needless_in_place:
         return ["if not in_place:", *(f"    {line}" for line in (*lines, launch))]
