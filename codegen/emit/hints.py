@@ -101,7 +101,7 @@ def _values(node: Node, labels: list[str], purpose: str) -> Iterator[str]:
     if node.op == "fold":
         yield "total"
     elif node.op == "where" and node.args[2].op == "const" and labels[1]:
-        yield f"{labels[1]}_masked"
+        yield f"{labels[1].removesuffix('_choice')}_masked"
     elif len(labels) == 1 and labels[0]:
         yield f"{labels[0]}_cast" if node.op == "convert" else f"{node.op}_{labels[0]}"
     yield f"{purpose}_{node.name if node.op == 'reduce' else _NOUNS.get(node.op, node.op)}"

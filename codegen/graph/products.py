@@ -84,12 +84,15 @@ class _Sides:
 
     def _mask(self, side: int, tests: Sequence[Node], selected: Node) -> Node:
         """Zero times NaN is NaN, so a mask goes to every side that has a factor under it."""
-        tests = [test for test in tests if not test.dims.isdisjoint(self.over)]
+        own, other = self.dims[side], self.dims[1 - side]
+        varying = [test for test in tests if not test.dims.isdisjoint(self.over)]
         covered = {self._side_of(f) for f in factors(selected, self.over) if f.type == REAL}
         if side in covered:
-            return somewhere(build.all_of(tests), self.dims[1 - side] - self.dims[side])
-        done = self.dims[1 - side] if 1 - side in covered else frozenset()
-        return build.all_of(t for t in tests if self._side_of(t) == side and not t.dims <= done)
+            is_wide = any(not test.dims <= own for test in varying)
+            rows = [t for t in tests if is_wide and t.dims <= other and not t.dims <= own]
+            return somewhere(build.all_of([*varying, *rows]), other - own)
+        done = other if 1 - side in covered else frozenset()
+        return build.all_of(t for t in varying if self._side_of(t) == side and not t.dims <= done)
 
 
 def _is_small(term: Node, over: Sequence[str]) -> bool:

@@ -122,9 +122,8 @@ class _Products:
         """A tile that is zero past the end of the sum."""
         exists = layout.addressing.extents[axis]
         load, conditions = _selected(value)
-        if load.op != "load" or exists not in build.terms("and", load.args[1]):
-            return build.where(exists, value, build.ZERO)
-        if any(not condition.dims <= load.dims for condition in conditions):
+        is_read = load.op == "load" and exists in build.terms("and", load.args[1])
+        if not is_read or any(not condition.dims <= load.dims for condition in conditions):
             return build.where(exists, value, build.ZERO)
         # A masked load fills in zeros itself, so the tile need not pass through registers.
         offset, mask = load.args[0], build.all_of([load.args[1], *conditions])
