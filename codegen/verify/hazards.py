@@ -167,6 +167,7 @@ class _Hazards:
         seeds = [f"grad_{tensor.name}" for tensor in subject.outputs]
         for large in free[:_MOST_CALLS]:
             factors = dict.fromkeys(free, 1 / _MAGNITUDE) | {large: _MAGNITUDE}
+            factors |= {f"tangent_{t.name}": factors.get(t.name, 1) for t in subject.inputs}
             for seed in (1, 1 / math.sqrt(_MAGNITUDE), 1 / _MAGNITUDE):
                 pairs = (factors | dict.fromkeys(seeds, seed)).items()
                 scaled = trial.having({name: factor * trial.values[name] for name, factor in pairs})
