@@ -13,19 +13,15 @@ import numpy as np
 from nuvecgen.codegen.emit.manifest import interface
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import kind_of
-from nuvecgen.codegen.graph.node import BARRIERS, walk
-from nuvecgen.codegen.graph.products import as_products
+from nuvecgen.codegen.graph.node import walk
 from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.run.evaluator import Array
 from nuvecgen.codegen.verify.calls import SampleCall, as_call
-from nuvecgen.codegen.verify.drawing import Drawer
-from nuvecgen.codegen.verify.growing import grown_calls, small_layout
-from nuvecgen.codegen.verify.layouts import REFUSALS, Layouts, elements
+from nuvecgen.codegen.verify.large import large_trials, products_of
+from nuvecgen.codegen.verify.layouts import REFUSALS, shaping_names
 from nuvecgen.codegen.verify.masks import Masks
-from nuvecgen.codegen.verify.reach import reaches
 from nuvecgen.codegen.verify.reference import Reference
 from nuvecgen.codegen.verify.sampling import Batch, Effort, sample
-from nuvecgen.codegen.verify.settings import Setting
 from nuvecgen.codegen.verify.subject import Subject
 from nuvecgen.codegen.verify.trials import INEXACT, TrialEvaluator, Trials, flat
 
@@ -36,14 +32,6 @@ _MOST_CALLS = 4
 """Of each sort."""
 _USUAL = ("float32", "complex64", "int32")
 _HALVES = ("bfloat16", "float16")
-
-_PAST_A_TILE = 131
-_PAST_A_ROW = 8219
-"""Longer than any row that a kernel holds at once."""
-_MOST_ELEMENTS = 2**16
-_MOST_VALUES = 2**23
-_MOST_LARGE = 3
-_LARGE_DRAWS = 6
 
 _EXTREMES = (2**63 - 1, 2**31, -(2**63))
 _MAGNITUDE = 256
@@ -58,10 +46,9 @@ def sample_calls(subject: Subject, overloads: Sequence[Subject]) -> Iterator[Sam
 class _Hazards:
     def __init__(self, subject: Subject, overloads: Sequence[Subject]) -> None:
         self.subject, self.overloads, self.masks = subject, overloads, Masks(subject)
-        self.interface, self.drawer = interface(subject.signature), Drawer(subject, ())
+        self.interface = interface(subject.signature)
         self.usual = _dtypes(subject, _USUAL)
         self.halves = [_dtypes(subject, (half, *_HALVES, *_USUAL)) for half in _HALVES]
-        self.has_products = _has_products(subject)
         self.floats = [t.name for t in subject.signature.inputs if subject.kind(t) in INEXACT]
 
     def calls(self) -> Iterator[SampleCall]:
@@ -70,10 +57,13 @@ class _Hazards:
             return
         trials = [batch.trials[[at]] for batch in batches for at in _ordinary(self.subject, batch)]
         ordinary = [as_call(self.subject, trial, self.usual) for trial in trials]
+        # The overloads for other kinds of dtype mostly share the schedule of real floats.
+        is_main = self.subject is max(self.overloads, key=_realness)
+        large = large_trials(self.subject, trials, self.usual, is_thorough=is_main)
         calls = [
             *ordinary,
             *self._in_16_bits(trials),
-            *self._large(trials),
+            *(as_call(self.subject, trial, self.usual) for trial in large),
             *self._extreme(ordinary),
             *self._wide_ranging(trials[0]),
         ]
@@ -103,51 +93,11 @@ class _Hazards:
         for at in range(max(len(trials), len(choices)) if choices else 0):
             yield as_call(self.subject, trials[at % len(trials)], choices[at % len(choices)])
 
-    def _large(self, trials: Sequence[Trials]) -> Iterator[SampleCall]:
-        """Each dimension goes past a tile and past the constants that it meets, and rows far past.
-
-        Further settings of the flags get only the first such call, whose dimensions matter most.
-        """
-        subject = self.subject
-        layouts = Layouts(subject.spec, subject.signature, self.usual)
-        nodes = walk(subject.formulas)
-        rows = [dim for n in reversed(nodes) if n.op in BARRIERS for dim in (*n.over, *n.into)]
-        indexed = [node.name for node in nodes if node.op == "index"]
-        dims = [*dict.fromkeys([*indexed, *rows, *reversed(subject.spec.dims)])]
-        defaults = {param.name: param.default for param in subject.signature.params}
-        far = reaches(subject.formulas, defaults, _MOST_ELEMENTS // 8)
-        lengths = {dim: max(far.get(dim, 0), _PAST_A_TILE) for dim in dims}
-
-        # The overloads for other kinds of dtype mostly share the schedule of real floats.
-        is_main = subject is max(self.overloads, key=_realness)
-        most = _MOST_ELEMENTS if is_main else _MOST_ELEMENTS // 16
-
-        def fits(call: Call) -> bool:
-            return elements(call) <= most and subject.cost(call.dimensions) <= _MOST_VALUES
-
-        for at, trial in enumerate(_evenly(trials, _MOST_LARGE if is_main else 1)):
-            if small := small_layout(layouts, trial):
-                is_first = is_main and at == 0
-                count = _MOST_LARGE if is_first else 1
-                grown = [*islice(grown_calls(layouts, small, lengths, fits), count)]
-                for dim in [*rows, *dims][:1] if is_first and not self.has_products else ():
-                    grown += islice(grown_calls(layouts, small, {dim: _PAST_A_ROW}, fits), 1)
-                for layout in grown:
-                    yield from self._drawn_like(trial, layout)
-
-    def _drawn_like(self, trial: Trials, layout: Call) -> Iterator[SampleCall]:
-        """With the same params and optional inputs."""
-        drawn = self.drawer.draw(Setting.of(layout), _LARGE_DRAWS, is_plain=True)
-        like = trial[np.zeros(len(drawn), int)]
-        params = {name: like.values[name] for name in self.drawer.params.keys() - self.drawer.fixed}
-        drawn = replace(drawn.having(params), given=like.given)
-        for at in np.flatnonzero(self.subject.admits(drawn))[:1]:
-            yield as_call(self.subject, drawn[[at]], self.usual)
-
     def _extreme(self, calls: Sequence[SampleCall]) -> Iterator[SampleCall]:
         """Each int param that sets no shape, at the ends of its range, in a call that reads it."""
-        for name, param in self.drawer.params.items():
-            if param.kind == "int" and name not in self.drawer.fixed:
+        signature = self.subject.signature
+        for name in (param.name for param in signature.params if param.kind == "int"):
+            if name not in shaping_names(signature):
                 low, high = self.subject.spec.domain.get(name, (-math.inf, math.inf))
                 for value in dict.fromkeys(int(min(max(own, low), high)) for own in _EXTREMES):
                     changed = (replace(c, params={**c.params, name: value}) for c in calls)
@@ -161,7 +111,7 @@ class _Hazards:
     def _wide_ranging(self, trial: Trials) -> Iterator[SampleCall]:
         """One float16 input is large and the others small, where a product rounds its operands."""
         dtypes, subject = self.halves[-1], self.subject
-        if "float16" not in dtypes.values() or not self.has_products:
+        if "float16" not in dtypes.values() or not products_of(subject):
             return
         free = [name for name in self.floats if name not in subject.spec.domain]
         seeds = [f"grad_{tensor.name}" for tensor in subject.outputs]
@@ -182,10 +132,11 @@ class _Hazards:
         """Calls that drop a part of an input that no other call drops."""
         seen = {name for call in made for name in _partly_dropped(call)}
         for batch in batches:
-            plainest = batch.trials[_ordinary(self.subject, batch)[:1]]
+            ordinary = _ordinary(self.subject, batch)
+            plainest = batch.trials[ordinary[:1]]
             floats = {name: plainest.values[name] for name in self.floats}
             hits = (np.flatnonzero(mask)[:1].tolist() for mask in batch.reaches.values())
-            for at in dict.fromkeys(at for hit in hits for at in hit):
+            for at in dict.fromkeys([*ordinary, *(at for hit in hits for at in hit)]):
                 for trial in _striped(self.subject, batch.trials[[at]].having(floats)):
                     call = self._marked(as_call(self.subject, trial, self.usual))
                     if not (names := _partly_dropped(call)) <= seen:
@@ -210,6 +161,11 @@ def _ordinary(subject: Subject, batch: Batch) -> list[int]:
             # Standard normal values are best: they have both signs, and little cancels.
             x = flat(np.nan_to_num(trials.values[tensor.name], posinf=0, neginf=0))
             oddness += np.abs(np.log(x.std(1) + 1e-9)) + np.log1p(np.abs(x.mean(1)))
+    # A trial shows little if a mask drops everything, or if its results are NaN.
+    for goal, mask in batch.reaches.items():
+        oddness += ~mask * (goal.is_written and bool(goal.condition.dims)) / 4
+    for output in TrialEvaluator(trials).named(subject.forward).values():
+        oddness += np.isnan(flat(output)).mean(1)
     order = np.lexsort((oddness, trials.is_edge))
     chosen = order[:1].tolist()
     sides = [
@@ -231,19 +187,9 @@ def _dtypes(subject: Subject, preferred: Sequence[str]) -> dict[str, str]:
     return subject.signature.nearest_allowed(choice)
 
 
-def _has_products(subject: Subject) -> bool:
-    nodes = walk(result.value for own in subject.programs.all for result in own.results)
-    sums = (node for node in nodes if (node.op, node.name) == ("reduce", "sum"))
-    return any(as_products(node.args[0], node.over) for node in sums)
-
-
 def _realness(subject: Subject) -> tuple[bool, bool]:
     kinds = subject.overload.kinds.values()
     return "complex" not in kinds, "float" in kinds
-
-
-def _evenly(trials: Sequence[Trials], count: int) -> Sequence[Trials]:
-    return trials[:: math.ceil(len(trials) / count)]
 
 
 def _partly_dropped(call: SampleCall) -> set[str]:
@@ -251,18 +197,27 @@ def _partly_dropped(call: SampleCall) -> set[str]:
 
 
 def _striped(subject: Subject, trial: Trials) -> Iterator[Trials]:
-    """The trial, and then with the last slice of each bool along each axis false, and true.
+    """The trial, and then with a value that may mask in the last slices of each bool or integer.
 
-    Random masks of several axes hardly ever drop a whole row or column.
+    Random values hardly ever drop a whole row or column, or equal an id that is ignored.
     """
 
-    def stripe(mask: Array, value: bool) -> Array:
-        mask = mask.copy()
-        for axis in range(1, mask.ndim):
-            np.moveaxis(mask, axis, 0)[1:][-1:] = value
-        return mask
+    def stripe(array: Array, value: int) -> Array:
+        array = array.copy()
+        for axis in range(1, array.ndim):
+            np.moveaxis(array, axis, 0)[1:][-1:] = value
+        return array
 
     yield trial
-    names = [tensor.name for tensor in subject.signature.inputs if subject.kind(tensor) == "bool"]
-    for value in (False, True) if names else ():
-        yield trial.having({name: stripe(trial.values[name], value) for name in names})
+    signature = subject.signature
+    numbers = [int(trial.values[p.name][0]) for p in signature.params if p.kind == "int"]
+    tests = (node for node in walk(subject.overload.outputs) if node.op in ("equal", "not_equal"))
+    parts = walk(arg for test in tests for arg in test.args if arg.is_host)
+    numbers += [part.value for part in parts if (part.op, part.type.kind) == ("const", "int")]
+    for kind, values in (("bool", (0, 1)), ("int", dict.fromkeys([*numbers, 0, -1]))):
+        names = [tensor.name for tensor in signature.inputs if subject.kind(tensor) == kind]
+        free = [name for name in names if name not in subject.spec.domain]
+        for value in values if free else ():
+            striped = trial.having({name: stripe(trial.values[name], value) for name in free})
+            if subject.admits(striped)[0]:
+                yield striped

@@ -13,7 +13,7 @@ import numpy as np
 from nuvecgen.codegen.derive.plain import plain
 from nuvecgen.codegen.graph import build
 from nuvecgen.codegen.graph.dtypes import REAL
-from nuvecgen.codegen.graph.node import BARRIERS, SCATTERS, Node, walk
+from nuvecgen.codegen.graph.node import BARRIERS, Node, walk
 from nuvecgen.codegen.run.call import Call
 from nuvecgen.codegen.run.evaluator import Array, Evaluator
 from nuvecgen.codegen.verify.subject import Subject
@@ -62,26 +62,35 @@ def _uses(outputs: Sequence[Node]) -> dict[Node, Node]:
 
 
 def _operand_uses(node: Node, use: Node) -> Iterator[Node]:
-    """Only a `where` drops anything: what a `take` or a scatter merely leaves out is in use."""
-    blurred = _anywhere(use, (*node.over, *node.into))
+    """A mask of whole rows passes any step along those rows as it is."""
+    terms = build.terms("and", use)
+    steady = [term for term in terms if term.dims.isdisjoint((*node.over, *node.into))]
+    varying = build.all_of(term for term in terms if term not in steady)
     for position in range(len(node.args)):
-        if not use.dims and node.op != "where":
-            yield use
-        elif node.op == "where" and position:
-            condition = node.args[0] if position == 1 else build.negation(node.args[0])
-            yield build.all_of([use, condition])
-        elif node.op == "take":
-            yield use if position else _use_of_source(node, use)
-        elif node.op in SCATTERS:
-            is_base = node.op == "put" and position == 0
-            yield use if is_base else _use_of_updates(node, use)
-        elif node.op in ("scan", "recurrence"):
+        yield build.all_of([*steady, _operand_use(node, position, varying)])
+
+
+def _operand_use(node: Node, position: int, use: Node) -> Node:
+    """Only a `where` drops anything: what a `take` or a scatter merely leaves out is in use."""
+    if node.op == "where" and position:
+        return node.args[0] if position == 1 else build.negation(node.args[0])
+    if use is build.TRUE:
+        return use
+    match node.op, position:
+        case "take", 0:
+            return _use_of_source(node, use)
+        case ("take", _) | ("put", 0):
+            return use
+        case "scatter" | "put", _:
+            return _use_of_updates(node, use)
+        case "scan" | "recurrence", _:
             backward = build.negation(node.args[-1])
-            yield _is_counted(build.recurrence(_ONE, build.convert(use, REAL), node.name, backward))
-        elif node.op == "stack":
-            yield build.take(use, {node.name: build.integer(position)})
-        else:
-            yield blurred
+            return _is_counted(
+                build.recurrence(_ONE, build.convert(use, REAL), node.name, backward)
+            )
+        case "stack", _:
+            return build.take(use, {node.name: build.integer(position)})
+    return _anywhere(use, node.into)
 
 
 def _use_of_source(take: Node, use: Node) -> Node:

@@ -53,6 +53,12 @@ FAULTS = {
         {**ROWS, "inputs": "x: T[M, N]; w: T[N]; ids: int32[M]"},
         POISON,
     ),
+    "an ignored row of a loss after a product": (
+        "cross_entropy(sum(x * w, K), ids, V=N)",
+        "cross_entropy(sum(x * w, K), ids, V=N) + 0 * sum(x, K)",
+        {**product("; ids: int32[M]"), "outputs": "y: float32[M]"},
+        POISON,
+    ),
     "a param that is cut to 32 bits": (
         "where(index(N) < window, x, 0)",
         "where(index(N) < cast(window, int32), x, 0)",
