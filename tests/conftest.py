@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import sys
 
 # Tensors here are small and each worker has a core, so more threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -38,6 +39,12 @@ def pytest_configure(config):
         config.option.markexpr = f"triton and ({chosen})" if chosen else "triton"
     elif not torch.cuda.is_available():
         os.environ.setdefault("TRITON_INTERPRET", "1")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    # Under xdist, the workers have the count.
+    if (gpu := config.getoption("ptx")) and (count := sys.modules["ptx_driver"].launches.total()):
+        terminalreporter.write_line(f"The PTX runner ran {count} launches of {gpu} code.")
 
 
 def pytest_collection_finish():

@@ -63,6 +63,7 @@ def parse(text):
     for token in _TOKEN.finditer(re.sub(r"//.*", "", text)):
         if token["opcode"]:
             operands = [_operand(*found) for found in _OPERAND.findall(token["operands"])]
+            _check_registers(token["operands"], widths)
             bits = widths.get(_family(names_in(operands[0])[0])) if operands else None
             instruction = Instruction(token["guard"], token["opcode"], operands, bits, line)
             function.blocks[-1].append(instruction)
@@ -99,6 +100,12 @@ def _operand(group, base, offset, name):
     if name and "|" not in name:
         return name
     return re.findall(r"[^\s,|]+", group or name)
+
+
+def _check_registers(operands, widths):
+    for name in re.findall(r"%[a-zA-Z_.]+", operands):
+        if name not in widths and not re.fullmatch(r"%(n?ctaid\.[xyz]|n?tid\.x|laneid)", name):
+            raise NotImplementedError(f"the PTX runner does not know the register `{name}`")
 
 
 def _family(register):

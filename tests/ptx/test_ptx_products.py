@@ -1,0 +1,89 @@
+"""16-bit products that fill several tiles, so that compiled code pipelines its tensor cores."""
+
+import functools
+from pathlib import Path
+
+import pytest
+import torch
+from torch.nn import functional
+
+from nuvecgen.codegen import load
+from nuvecgen.codegen.run.triton_cpu import device
+
+pytestmark = pytest.mark.triton
+slow = pytest.mark.exhaustive
+DTYPES = ["bfloat16", pytest.param("float16", marks=slow)]
+
+
+@functools.cache
+def op_of(source):
+    return getattr(load(source, "triton").module, Path(source).stem)
+
+
+def draws(dtype, *shapes):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(shape, generator=generator).to(getattr(torch, dtype)) for shape in shapes]
+
+
+def results(function, inputs, place):
+    leaves = [x.to(place).detach().requires_grad_() for x in inputs]
+    y = function(*leaves)
+    (seed,) = draws("bfloat16", y.shape)
+    return [x.cpu().double() for x in (y, *torch.autograd.grad(y, leaves, seed.to(y)))]
+
+
+def assert_matches(op, reference, inputs):
+    """The value and each gradient, within twice the error of PyTorch in the same dtype."""
+    exact = results(reference, [x.double() for x in inputs], "cpu")
+    found, stock = results(op, inputs, device()), results(reference, inputs, "cpu")
+    for ours, theirs, expected in zip(found, stock, exact, strict=True):
+        assert (ours - expected).norm() <= 2 * (theirs - expected).norm()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("rows", "depth", "cols"),
+    [
+        (144, 400, 272),
+        *(
+            pytest.param(*sizes, marks=slow)
+            for sizes in [(131, 333, 77), (64, 4096, 32), (16, 272, 512), (256, 16, 16)]
+        ),
+    ],
+)
+def test_matmul(rows, depth, cols, dtype):
+    assert_matches(op_of("matmul"), torch.matmul, draws(dtype, (rows, depth), (depth, cols)))
+
+
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_an_activation_after_a_product(dtype):
+    x, weight, bias = draws(dtype, (272, 400), (336, 400), (336,))
+    op = op_of(Path(__file__).resolve().parents[1] / "specs" / "linear_gelu.yaml")
+    assert_matches(op, lambda *xs: functional.gelu(functional.linear(*xs)), (x, weight / 16, bias))
+
+
+@slow
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("length", "width", "causal"),
+    [(272, 64, True), (304, 128, True), (201, 40, False), (144, 256, False)],
+)
+def test_attention(length, width, causal, dtype):
+    inputs = draws(dtype, (2, 4, length, width), *[(2, 2, length, width)] * 2)
+    assert_matches(
+        lambda *xs: op_of("scaled_dot_product_attention")(*xs, causal=causal),
+        lambda *xs: functional.scaled_dot_product_attention(*xs, is_causal=causal, enable_gqa=True),
+        inputs,
+    )
+
+
+@slow
+def test_attention_with_huge_scores_picks_one_value():
+    """A multiply-add fused into `score - shift` would leave the largest score above its shift."""
+    q, k, v = draws("bfloat16", *[(1, 1, 64, 32)] * 3)
+    q, k = q * 3e4, k * 3e4
+    best = (q.double() @ k.double().mT).argmax(-1)[0, 0]
+    out, *gradients = results(op_of("scaled_dot_product_attention"), (q, k, v), device())
+    assert torch.equal(out, v[:, :, best].double())
+    assert all(gradient.isfinite().all() for gradient in gradients)
