@@ -2,6 +2,8 @@
 # make test        lints, type-checks, checks that generated/ is fresh, and tests
 # make test-all    adds the exhaustive tests, and installs Chromium for those of the report
 # make test-triton runs the Triton tests on the oldest Triton that is supported, or on TRITON=3.7
+# make test-ptx    runs them as compiled code on the PTX runner, for sm_90 or for PTX=sm_80
+# make train       takes a bfloat16 training step of DistilGPT2, on a GPU or the PTX runner
 # make gpu-wheels  downloads what `make gpu` needs, on a machine with a network
 # make gpu         runs gpu-smoke, gpu-rows, gpu-products and gpu-tests, each of which also runs alone,
 #                  with the system's torch and no network
@@ -13,7 +15,9 @@ BIN := .venv/bin
 TORCH ?= torch==2.13.0
 # The kernels that ours are measured against. Its dependencies are ours already.
 LIGER ?= liger-kernel==0.8.7
-TRITON ?= 3.6
+OLDEST_TRITON := 3.6
+TRITON ?= $(OLDEST_TRITON)
+PTX ?= sm_90
 # The tests start Python many times, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -33,7 +37,7 @@ ON_GPU = env -u TRITON_INTERPRET JAX_PLATFORMS=cpu TORCHINDUCTOR_COMPILE_THREADS
 	PYTHONUNBUFFERED=1 PYTHONPATH="$(CURDIR)/$(GPU_SITE)$${PYTHONPATH:+:$$PYTHONPATH}" \
 	timeout --signal INT --kill-after 20 $(GPU_SECONDS) $(PYTHON)
 
-.PHONY: build lint fresh test test-all test-triton browser gpu-wheels gpu $(GPU_STEPS)
+.PHONY: build lint fresh test test-all test-triton test-ptx train browser gpu-wheels gpu $(GPU_STEPS)
 
 build: .venv/has-base
 	$(BIN)/nuvecgen build
@@ -48,16 +52,24 @@ lint: .venv/has-test .venv/link/nuvecgen
 fresh: .venv/has-base
 	$(BIN)/nuvecgen build --check
 
-test: lint fresh
+test: lint fresh .venv/triton-$(OLDEST_TRITON)/triton
 	$(BIN)/pytest -n $(JOBS) -m "not exhaustive"
 
-test-all: lint fresh browser
+test-all: lint fresh browser .venv/triton-$(OLDEST_TRITON)/triton
 	$(BIN)/pytest -n $(JOBS)
 
 # The second Triton lies in a folder of its own, ahead of the one in .venv.
 test-triton: .venv/has-test .venv/triton-$(TRITON)/triton
 	PYTHONPATH="$(CURDIR)/.venv/triton-$(TRITON)" $(BIN)/pytest -n $(JOBS) \
 		-m "not exhaustive" -k "triton or test_ttir or test_performance"
+
+# With the Triton in .venv, unless TRITON is given.
+test-ptx: .venv/has-test .venv/triton-$(TRITON)/triton
+	$(if $(filter-out file,$(origin TRITON)),PYTHONPATH="$(CURDIR)/.venv/triton-$(TRITON)") \
+		$(BIN)/pytest -n $(JOBS) --ptx $(PTX)
+
+train: .venv/has-test
+	$(BIN)/python examples/train_distilgpt2.py
 
 .venv/triton-%/triton: | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-deps --target $(@D) "triton==$*.*"
